@@ -1,0 +1,55 @@
+"""The decode loop. Serving, validation and training rollouts all go through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from server.network import Network
+from server.noise import Noise
+from server.tokens import Ids, Tokenizer
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    ids: Ids  # with the end token, unless `max_tokens` came first
+    logprob: float  # of `ids`, under the Z that made them
+
+
+def decode(
+    network: Network, tokenizer: Tokenizer, prompts: Sequence[Ids], noise: Noise, max_tokens: int
+) -> list[Draft]:
+    """One reply per prompt, all stepped as one batch that shrinks as they end."""
+    count = len(prompts)
+    tokens = np.zeros((count, max_tokens), dtype=np.int64)
+    lengths = np.full(count, max_tokens)
+    totals = np.zeros(count)
+    rows = silent = np.arange(count)
+    logprobs, state = network.start(prompts, noise.latent)
+    for step in range(max_tokens):
+        logprobs[:, tokenizer.banned] = -np.inf
+        # A reply must show something. Its first token may be a bare space; its second not.
+        if step < 2:
+            logprobs[silent, tokenizer.end] = -np.inf
+            if step == 1 or max_tokens == 1:
+                logprobs[np.ix_(silent, tokenizer.blank)] = -np.inf
+        chosen = noise.pick(logprobs, rows, step)
+        if step == 0:
+            silent = np.flatnonzero((chosen[:, None] == tokenizer.blank).any(1))
+        tokens[rows, step] = chosen
+        totals[rows] += logprobs[np.arange(len(rows)), chosen]
+
+        going = np.flatnonzero(chosen != tokenizer.end)
+        if len(going) < len(rows):
+            lengths[rows[chosen == tokenizer.end]] = step + 1
+            rows, chosen, state = rows[going], chosen[going], network.keep(state, going)
+        if not len(rows) or step + 1 == max_tokens:
+            break
+        logprobs, state = network.step(state, chosen)
+
+    replies = [tuple(row[:length].tolist()) for row, length in zip(tokens, lengths, strict=True)]
+    return [
+        Draft(tokenizer.text(ids), ids, total)
+        for ids, total in zip(replies, totals.tolist(), strict=True)
+    ]

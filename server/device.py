@@ -1,0 +1,48 @@
+"""Choose ONNX Runtime's execution provider."""
+
+import contextlib
+import io
+import os
+import sys
+from typing import Literal
+
+import onnxruntime as ort
+from onnxruntime.datasets import get_example
+
+from server.errors import RejoinderError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+WARNING, FATAL = 2, 4  # ONNX Runtime's log levels
+
+
+def usable_cpus() -> int:
+    """Those this process may run on. ONNX Runtime would count all of the machine's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def choose_provider(device: Device) -> str:
+    if device != "cpu" and _cuda_loads():
+        return CUDA
+    if device == "cuda":
+        raise RejoinderError(
+            "CUDA could not be loaded. It needs an NVIDIA GPU, its driver, and the CUDA "
+            'libraries from `pip install ".[gpu]"`. Use --device cpu to run without.'
+        )
+    return CPU
+
+
+def _cuda_loads() -> bool:
+    """CUDA is listed as available even without a GPU, so only a real session can tell."""
+    if CUDA not in ort.get_available_providers():
+        return False
+    ort.set_default_logger_severity(FATAL)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            ort.preload_dlls()
+            probe = ort.InferenceSession(get_example("mul_1.onnx"), providers=[CUDA, CPU])
+        return CUDA in probe.get_providers()
+    finally:
+        ort.set_default_logger_severity(WARNING)

@@ -1,0 +1,53 @@
+"""The noise vector Z: Gaussian, and the only source of randomness in a reply.
+
+The CNN-LSTM adds Z's first values to its encoder's output, as in the paper. Likelihood training
+teaches a decoder to ignore that, so we depart from the paper: every model also reads the rest of
+Z as Gumbel noise on its best logits.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from server.network import Floats, Ints, Speaker
+
+SHORTLIST = 32
+# At step s, token t gets value (t + STRIDE s) mod GUMBELS.
+GUMBELS, STRIDE = 1021, 389
+
+
+class Noise(Protocol):
+    latent: Floats  # a row per candidate
+
+    def pick(self, logprobs: Floats, rows: Ints, step: int) -> Ints:
+        """The next token of each unfinished candidate; `rows` says which those are."""
+
+
+class NoiseVectors:
+    """One vector per key. A candidate depends on its own key alone, not on its neighbours."""
+
+    def __init__(self, speaker: Speaker, keys: Sequence[Sequence[int]], scale: float = 1) -> None:
+        size, levels = speaker.forward.latent_size, speaker.decoding
+        z = np.empty((len(keys), size + 2 * GUMBELS), dtype=np.float32)
+        for row, key in zip(z, keys, strict=True):
+            np.random.default_rng(key).standard_normal(out=row, dtype=np.float32)
+        self.latent = scale * levels.latent_noise * z[:, :size]
+        # Half the squared length of two Gaussians is exponential, and minus its log is Gumbel.
+        squares = np.square(z[:, size:])
+        gumbels = -np.log((squares[:, :GUMBELS] + squares[:, GUMBELS:]) / 2 + 1e-30)
+        copies = speaker.tokenizer.size // GUMBELS + 2
+        self._gumbels = np.tile(scale * levels.logit_noise * gumbels, copies)
+
+    def pick(self, logprobs: Floats, rows: Ints, step: int) -> Ints:
+        shift = step * STRIDE % GUMBELS
+        noisy = self._gumbels[rows, shift : shift + logprobs.shape[1]]
+        noisy += logprobs
+        tokens: Ints = noisy.argmax(1)
+        # Finding the shortlist is slow, and needless when the winners plainly rank within it.
+        winners = logprobs[np.arange(len(rows)), tokens]
+        if np.count_nonzero(logprobs > winners[:, None]) >= SHORTLIST:
+            floor = np.partition(logprobs, -SHORTLIST)[:, -SHORTLIST]
+            for row in np.flatnonzero(winners < floor):
+                tokens[row] = np.where(logprobs[row] >= floor[row], noisy[row], -np.inf).argmax()
+        return tokens

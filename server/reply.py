@@ -1,0 +1,54 @@
+"""From a dialogue to ranked candidates: draw noise, decode, drop repeats, rerank."""
+
+from collections.abc import Sequence
+
+from server.decode import Draft, decode
+from server.network import Speaker
+from server.noise import NoiseVectors
+from server.rerank import rerank
+from server.schemas import Candidate, Sampling
+from server.words import PARROT_SHARE, REPEAT_SHARE, Said
+
+
+def ranked_replies(
+    speaker: Speaker, turns: Sequence[str], sampling: Sampling, key: tuple[int, int]
+) -> tuple[list[Candidate], bool]:
+    """Distinct candidates, best first, and whether `turns` had to be cut.
+
+    `key` is the seed and the turn's number; with a candidate's index, it decides the noise.
+    """
+    tokenizer, defaults = speaker.tokenizer, speaker.decoding
+    context, truncated = tokenizer.fit(turns)
+    prompt = tokenizer.prompt(context)
+    count = sampling.candidates if sampling.noise_scale else 1  # greedy rows would all be equal
+
+    def draw(first: int) -> dict[str, Draft]:
+        keys = [(*key, index) for index in range(first, first + count)]
+        noise = NoiseVectors(speaker, keys, sampling.noise_scale)
+        max_tokens = sampling.max_tokens or defaults.max_tokens
+        drafts = decode(speaker.forward, tokenizer, [prompt] * count, noise, max_tokens)
+        return {draft.text: draft for draft in drafts}
+
+    drafts = draw(0)
+    texts = list(drafts)
+    if sampling.avoid_repeats:
+        # Only the message as seen: a very long one holds every common word.
+        said = Said([*turns, context[-1]])
+
+        def repetition(text: str) -> float:
+            """Over 1 is too much."""
+            return max(said.overlap(text) / REPEAT_SHARE, said.borrowed(text) / PARROT_SHARE)
+
+        texts = [text for text in drafts if repetition(text) <= 1]
+        if not texts:
+            drafts |= draw(count)
+            texts = [t for t in drafts if repetition(t) <= 1] or [min(drafts, key=repetition)]
+
+    # A score must depend on the text alone. Decoding's does, unless Z or odd tokens entered it.
+    known = {
+        text: drafts[text].logprob
+        for text in texts
+        if not speaker.forward.latent_size and drafts[text].ids == tokenizer.target(text)
+    }
+    weight = defaults.mmi_weight if sampling.mmi_weight is None else sampling.mmi_weight
+    return rerank(speaker, context, texts, weight, known), truncated

@@ -1,0 +1,98 @@
+"""The three rewards of Li et al. 2016. They come from frozen models and need no gradient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from server.network import Network, Speaker
+from server.schemas import Rewards
+from server.tokens import Ids
+from server.words import DULL_REPLIES
+
+Values = NDArray[np.floating]
+
+# Nearer zero, the logarithm would swamp the other rewards.
+MIN_COSINE = 0.1
+EASE_WEIGHT, FLOW_WEIGHT, COHERENCE_WEIGHT = 0.25, 0.25, 0.5
+
+
+def ease_of_answering(dull_logprobs: Values) -> Values:
+    """r1 = -mean over dull replies s of log p(s | a) / N_s. A row per a, a column per s."""
+    ease: Values = -dull_logprobs.mean(1)
+    return ease
+
+
+def information_flow(earlier: Values, later: Values) -> Values:
+    """r2 = -log cos(h, h'), for encodings of one speaker's consecutive turns."""
+    lengths = np.linalg.norm(earlier, axis=1) * np.linalg.norm(later, axis=1)
+    cosines = np.sum(earlier * later, axis=1) / np.maximum(lengths, 1e-12)
+    flow: Values = np.log(1 / np.clip(cosines, MIN_COSINE, 1))
+    return flow
+
+
+def semantic_coherence(forward_logprobs: Values, backward_logprobs: Values) -> Values:
+    """r3 = log p(a | context) / N_a + log q(message | a) / N_message."""
+    return forward_logprobs + backward_logprobs
+
+
+def total_reward(ease: float, flow: float | None, coherence: float) -> float:
+    """r = 0.25 r1 + 0.25 r2 + 0.5 r3. A speaker's first turn has no r2."""
+    return EASE_WEIGHT * ease + FLOW_WEIGHT * (flow or 0.0) + COHERENCE_WEIGHT * coherence
+
+
+def _per_token(network: Network, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Values:
+    means: Values = network.score(prompts, targets) / [len(target) for target in targets]
+    return means
+
+
+def rate_ease(judge: Speaker, turns: Sequence[str]) -> Values:
+    dull = [judge.tokenizer.target(reply) for reply in DULL_REPLIES]
+    prompts = [prompt for turn in turns for prompt in [judge.tokenizer.prompt([turn])] * len(dull)]
+    logprobs = _per_token(judge.scorer, prompts, dull * len(turns))
+    return ease_of_answering(logprobs.reshape(len(turns), len(dull)))
+
+
+def rate_flow(
+    judge: Speaker, contexts: Sequence[Sequence[str]], replies: Sequence[str]
+) -> list[float | None]:
+    """None where the speaker has no earlier turn."""
+    rows = [row for row, context in enumerate(contexts) if len(context) > 1]
+    flows: dict[int, float] = {}
+    if rows:
+        turns = [contexts[row][-2] for row in rows] + [replies[row] for row in rows]
+        encodings = judge.scorer.embed([judge.tokenizer.prompt([turn]) for turn in turns])
+        flows = dict(zip(rows, information_flow(*np.split(encodings, 2)).tolist(), strict=True))
+    return [flows.get(row) for row in range(len(replies))]
+
+
+def rate_coherence(
+    judge: Speaker, contexts: Sequence[Sequence[str]], replies: Sequence[str]
+) -> Values:
+    tokenizer = judge.tokenizer
+    seen = [tokenizer.fit(context)[0] for context in contexts]
+    forward = _per_token(
+        judge.scorer, [tokenizer.prompt(c) for c in seen], [tokenizer.target(r) for r in replies]
+    )
+    backward = _per_token(
+        judge.backward,
+        [tokenizer.backward_prompt(reply) for reply in replies],
+        [tokenizer.target(context[-1]) for context in seen],
+    )
+    return semantic_coherence(forward, backward)
+
+
+def rate(
+    judge: Speaker, contexts: Sequence[Sequence[str]], replies: Sequence[str]
+) -> list[Rewards]:
+    """All the rewards of each reply, as the next turn after its context."""
+    parts = zip(
+        rate_ease(judge, replies).tolist(),
+        rate_flow(judge, contexts, replies),
+        rate_coherence(judge, contexts, replies).tolist(),
+        strict=True,
+    )
+    return [
+        Rewards(ease=r1, flow=r2, coherence=r3, total=total_reward(r1, r2, r3))
+        for r1, r2, r3 in parts
+    ]

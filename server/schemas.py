@@ -1,0 +1,143 @@
+"""Requests and responses. HTTP, the UI and the Python API all pass through these."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
+
+from server.manifest import Decoding, Method
+from server.tokens import is_blank
+
+MAX_CHARACTERS = 100_000
+MAX_HISTORY = 1000
+MAX_CANDIDATES = 64
+MAX_TOKENS = 256
+MAX_TURNS = 50
+MAX_NOISE = 5
+
+Ending = Literal["dull", "repetition", "max_turns"]
+
+
+def _visible(text: str) -> str:
+    if is_blank(text):
+        raise PydanticCustomError("blank_text", "Text should not be empty or blank")
+    return text
+
+
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS), AfterValidator(_visible)]
+Texts = Annotated[list[Text], Field(max_length=MAX_HISTORY, strict=False)]
+ModelName = Annotated[str, Field(max_length=255)]
+
+
+def _listed(opening: object) -> object:
+    return [opening] if isinstance(opening, str) else opening
+
+
+class Sampling(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    model: ModelName | None = Field(None, description="A name from `/models`; else the default.")
+    seed: int | None = Field(None, ge=0, lt=2**64, description="Drawn and returned if absent.")
+    candidates: int = Field(8, ge=1, le=MAX_CANDIDATES, description="Noise vectors to draw.")
+    noise_scale: float = Field(
+        1.0, ge=0, le=MAX_NOISE, description="1 is the model's tuned level; 0 is greedy."
+    )
+    mmi_weight: float | None = Field(
+        None, ge=0, le=1, description="The backward model's weight; else the model's tuned one."
+    )
+    max_tokens: int | None = Field(
+        None, ge=1, le=MAX_TOKENS, description="Per reply; else the model's own limit."
+    )
+    avoid_repeats: bool = Field(
+        True, description="Drop candidates that repeat an earlier turn or parrot the message."
+    )
+
+
+class RespondRequest(Sampling):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"message": "I finally got the job!", "seed": 1},
+                {"message": "Who is your favorite?", "history": ["I love rock music."]},
+            ]
+        }
+    )
+
+    message: Text
+    history: Texts = Field([], description="Earlier turns, oldest first.")
+
+
+class SimulateRequest(Sampling):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"opening": "Have you seen any good movies?", "max_turns": 4, "seed": 1}]
+        }
+    )
+
+    opening: Annotated[
+        Texts, Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=Text | Texts)
+    ] = Field(description="One turn, or several, oldest first. `model` answers the last.")
+    partner: ModelName | None = Field(None, description="Speaker B; else `model` again.")
+    max_turns: int = Field(8, ge=1, le=MAX_TURNS, description="Turns to generate.")
+    stop_early: bool = Field(True, description="End at a dull or repeated turn.")
+
+
+class SimulateBody(SimulateRequest):
+    stream: bool = Field(False, description="Send NDJSON: the turns, then `ended` and `seed`.")
+
+
+class Candidate(BaseModel):
+    text: str
+    score: float = Field(description="(1 - w) (forward + length bonus x words) + w backward")
+    forward_logprob: float = Field(description="log p(text | context), summed, with the end.")
+    backward_logprob: float = Field(description="log q(message | text), summed, with the end.")
+
+
+class Response(BaseModel):
+    reply: str
+    model: str
+    seed: int
+    truncated: bool = Field(description="Whether the model saw less than the whole input.")
+    source: Literal["model", "filtered", "support"]
+    candidates: list[Candidate] = Field(description="Distinct, best first.")
+
+
+class Rewards(BaseModel):
+    ease: float = Field(description="How unlikely a dull answer to this turn is.")
+    flow: float | None = Field(description="How far it is from the speaker's previous turn.")
+    coherence: float = Field(description="How well it and the context predict each other.")
+    total: float = Field(description="0.25 ease + 0.25 flow + 0.5 coherence")
+
+
+class Turn(BaseModel):
+    speaker: Literal["A", "B"]
+    text: str
+    rewards: Rewards
+
+
+class Outcome(BaseModel):
+    ended: Ending
+    seed: int
+
+
+class Simulation(BaseModel):
+    turns: list[Turn]
+    ended: Ending
+    seed: int
+
+
+class ModelInfo(BaseModel):
+    name: str
+    family: str
+    method: Method
+    decoding: Decoding
+
+
+class Models(BaseModel):
+    default: str
+    models: list[ModelInfo]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    provider: str = Field(description="The ONNX Runtime execution provider in use.")
