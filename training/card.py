@@ -1,0 +1,69 @@
+"""A bundle's model card, written from its manifest."""
+
+from server.manifest import Manifest, Method, NetworkKind
+from training.data.corpora import SOURCES
+
+CARD_FILE = "README.md"
+
+METHODS: dict[Method, str] = {
+    "seq2seq": "maximum likelihood alone",
+    "cgan": "a conditional GAN through soft-argmax (Zhang et al. 2018)",
+    "aim": "adversarial information maximization (Zhang et al. 2018)",
+    "daim": "dual adversarial information maximization (Zhang et al. 2018)",
+    "mi": "policy gradient on mutual information (Li et al. 2016)",
+    "rl": "self-play reinforcement learning (Li et al. 2016)",
+}
+NETWORKS: dict[NetworkKind, str] = {
+    "cnn-lstm": "A CNN-LSTM with a noise vector",
+    "attention": "An LSTM encoder-decoder with attention",
+}
+LIMITS = """\
+- It is small and learned only from the data above. Replies are often off topic, contradict
+  themselves, or state things that are false. It is for small talk and research, not for advice.
+- It sees the last two turns, and the last 64 tokens of each.
+- It speaks as the people in its data did, with their opinions and biases, and may repeat their
+  words. Its replies are not filtered.
+"""
+
+
+def model_card(manifest: Manifest) -> str:
+    public = {s.name: f"{s.name} ({s.credit}). Licence: {s.licence}." for s in SOURCES}
+    sources = dict.fromkeys(name for record in manifest.training for name in record.data.sources)
+    data = "\n".join(f"- {public.get(s, f'`{s}`, under its own terms.')}" for s in sources)
+    stages = "\n".join(
+        f"| {r.stage} | {r.data.conversations:,} | {r.steps:,} | {r.minutes:.1f} "
+        f"| {r.validation['forward_perplexity']:.1f} | {r.validation['backward_perplexity']:.1f} "
+        f"| {r.validation['backward_accuracy']:.0%} |"
+        for r in manifest.training
+    )
+    commands = "\n".join(dict.fromkeys(record.command for record in manifest.training))
+    return f"""\
+# Model card: {manifest.method}
+
+{NETWORKS[manifest.architecture.network]}, trained by {METHODS[manifest.method]}. A backward \
+model of the same form reranks its replies.
+
+## Data and licences
+
+{data}
+
+Rejoinder's code and the weights that ship with it are under Apache-2.0. The data keeps its own
+licences.
+
+## Training
+
+```sh
+{commands}
+```
+
+Validation figures after each stage. Perplexity is per token. "Picks the reply" is how often the
+backward model prefers the true reply to four others.
+
+| Stage | Conversations | Steps | Minutes | Forward perplexity | Backward perplexity \
+| Picks the reply |
+|---|---|---|---|---|---|---|
+{stages}
+
+## Limits
+
+{LIMITS}"""

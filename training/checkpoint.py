@@ -1,0 +1,76 @@
+"""A run's whole state, in one file that is replaced atomically."""
+
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+
+from server.errors import RejoinderError
+from server.manifest import DataRecord, Manifest
+from server.tokens import PieceTokenizer
+from training.atomic import write_atomically
+from training.model import Model
+from training.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class Progress(BaseModel):
+    settings: Settings
+    command: str
+    overwrite: bool = False
+    data: DataRecord
+    stages: list[str]  # still to finish, the current one first
+    steps_left: int | None  # for all of those, as of the current stage's start
+    seconds_left: float | None
+    step: int = 0  # within the current stage
+    seconds: float = 0.0
+    log_bytes: int = 0
+
+
+@dataclass
+class Run:
+    model: Model
+    progress: Progress
+    optimizers: dict[str, Any] = field(default_factory=dict)
+
+
+def checkpoint_path(out: Path) -> Path:
+    """Beside the bundle, so that the bundle appears only when it is whole."""
+    out = out.resolve()
+    return out.with_name(f"{out.name}.run") / "checkpoint.pt"
+
+
+def save(run: Run, path: Path) -> None:
+    content = io.BytesIO()
+    state = {
+        "format_version": FORMAT_VERSION,
+        "progress": run.progress.model_dump_json(),
+        "manifest": run.model.manifest.model_dump_json(),
+        "tokenizer": run.model.tokenizer.serialize(),
+        "weights": run.model.weights(),
+        "optimizers": run.optimizers,
+    }
+    torch.save(state, content)
+    write_atomically(path, content.getvalue())
+
+
+def load(path: Path, device: torch.device) -> Run:
+    if not path.exists():
+        raise RejoinderError(
+            f"Nothing to resume: there is no {path}. To train a finished bundle further, "
+            "name it with --init."
+        )
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise RejoinderError(f"{path} is damaged. Start again with --overwrite.") from error
+    if state["format_version"] > FORMAT_VERSION:
+        raise RejoinderError(f"{path} is from a newer release; upgrade Rejoinder to resume it.")
+    manifest = Manifest.model_validate_json(state["manifest"])
+    model = Model(manifest, PieceTokenizer(state["tokenizer"]), device, state["weights"])
+    return Run(model, Progress.model_validate_json(state["progress"]), state["optimizers"])

@@ -1,0 +1,1 @@
+"""Conversations: where they come from, and how they become batches."""

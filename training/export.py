@@ -1,0 +1,55 @@
+"""Write a model as a bundle."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from safetensors.torch import save
+
+from server.errors import RejoinderError
+from server.manifest import MANIFEST_FILE, WEIGHTS_FILE
+from server.tokens import TOKENIZER_FILE
+from training.atomic import write_atomically
+from training.card import CARD_FILE, model_card
+from training.graphs import trace_graphs
+from training.model import POLICIES, Model
+
+
+def check_destination(out: Path, *, overwrite: bool) -> None:
+    if (out / MANIFEST_FILE).exists() and (out / WEIGHTS_FILE).exists():
+        if not overwrite:
+            raise RejoinderError(
+                f"{out} already holds a bundle. Choose another --out, or pass --overwrite."
+            )
+    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise RejoinderError(f"{out} exists and is not a bundle. Choose another --out.")
+
+
+def export(model: Model, out: Path, workspace: Path) -> None:
+    """Build the bundle under `workspace`, on the same disk as `out`, and move it into place."""
+    shape = model.manifest.architecture
+    graphs = trace_graphs(POLICIES[shape.network](shape))
+    needs = {name: sorted(w.name for w in g.graph.initializer) for name, g in graphs.items()}
+    manifest = model.manifest.model_copy(update={"graphs": needs})
+    weights = {name: value.to(torch.float16) for name, value in model.weights().items()}
+    files = {
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        WEIGHTS_FILE: save(weights),
+        TOKENIZER_FILE: model.tokenizer.serialize(),
+        CARD_FILE: model_card(manifest).encode(),
+        **{f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()},
+    }
+
+    out = out.resolve()
+    draft, previous = workspace / "export" / "draft", workspace / "export" / "previous"
+    if previous.exists() and not out.exists():  # an export was killed between its two renames
+        previous.rename(out)
+    shutil.rmtree(draft.parent, ignore_errors=True)
+    if out.exists():
+        shutil.copytree(out, draft, symlinks=True)  # keeps files that the user put there
+    for name, content in files.items():
+        write_atomically(draft / name, content)
+    if out.exists():
+        out.rename(previous)
+    draft.rename(out)
+    shutil.rmtree(draft.parent)

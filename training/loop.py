@@ -1,0 +1,180 @@
+"""The one training loop: budget, progress bar, log, validation, checkpoints and Ctrl-C."""
+
+import json
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from server.manifest import StageRecord
+from training import checkpoint
+from training.checkpoint import Progress, Run
+from training.plan import STAGES
+from training.stages.stage import Clock, Data, DivergedError, Metrics, Stage
+from training.validation import validate
+
+LOG_FILE = "metrics.jsonl"
+LOG_STEPS = 100
+CHECKPOINT_SECONDS = 30
+VALIDATE_SECONDS = 300
+SAMPLES_SHOWN = 4
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that a step is never left half applied."""
+    asked = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    previous = [signal.signal(number, lambda *_: asked.set()) for number in numbers]
+    try:
+        yield asked
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 products where the hardware has them; emulated, they are slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, dtype=torch.bfloat16, enabled=native)
+
+
+def stage_progress(progress: Progress) -> float:
+    """How much of its share of the budget the current stage has used. Each gets a step."""
+    shares = [STAGES[name].share for name in progress.stages]
+    share = shares[0] / sum(shares)
+    if progress.steps_left is not None:
+        steps = min(round(progress.steps_left * share), progress.steps_left - len(shares) + 1)
+        return progress.step / max(1, steps)
+    assert progress.seconds_left is not None
+    return progress.seconds / max(progress.seconds_left * share, 1e-9) if progress.step else 0.0
+
+
+def _seed(*key: int) -> int:
+    return int(np.random.SeedSequence(key).generate_state(1)[0])
+
+
+class Loop:
+    def __init__(self, run: Run, data: Data, checkpoint_path: Path) -> None:
+        self._run, self._data, self._path = run, data, checkpoint_path
+        self._log_path = checkpoint_path.with_name(LOG_FILE)
+
+    def train(self) -> None:
+        """Run the remaining stages. Raises KeyboardInterrupt once an interrupted run is saved."""
+        with deferred_interrupts() as interrupted:
+            self._save()
+            with self._log_path.open("ab") as log:
+                log.truncate(self._run.progress.log_bytes)  # steps about to be repeated
+            while self._run.progress.stages:
+                self._train_stage(interrupted)
+                self._finish_stage()
+
+    def _train_stage(self, interrupted: threading.Event) -> None:
+        run, progress = self._run, self._run.progress
+        # Counting earlier stages gives a continued model new batches.
+        seed = _seed(progress.settings.seed, len(run.model.manifest.training))
+        torch.manual_seed(seed)
+        stage = STAGES[progress.stages[0]](run.model, self._data, seed)
+        for name, state in run.optimizers.items():
+            stage.learners[name].optimizer.load_state_dict(state)
+
+        recent: list[Metrics] = []
+        saved = validated = time.monotonic()
+        began = saved - progress.seconds
+        with tqdm(
+            desc=progress.stages[0],
+            total=1.0,
+            initial=min(stage_progress(progress), 1.0),
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+        ) as bar:
+            while stage_progress(progress) < 1:
+                torch.manual_seed(_seed(seed, progress.step))
+                recent.append(self._step(stage))
+                progress.step += 1
+                now = time.monotonic()
+                progress.seconds = now - began
+                done = min(stage_progress(progress), 1.0)
+                bar.set_postfix({"step": str(progress.step), **recent[-1]}, refresh=False)
+                bar.update(done - bar.n)
+                if progress.step % LOG_STEPS == 0 or done == 1:
+                    self._log("train", {key: fmean(m[key] for m in recent) for key in recent[0]})
+                    recent.clear()
+                if now - validated > VALIDATE_SECONDS:
+                    self._validate()
+                    validated = now
+                stopping = interrupted.is_set()
+                if stopping or now - saved > CHECKPOINT_SECONDS:
+                    run.optimizers = {
+                        name: learner.optimizer.state_dict()
+                        for name, learner in stage.learners.items()
+                    }
+                    self._save()
+                    saved = now
+                if stopping:
+                    raise KeyboardInterrupt
+
+    def _step(self, stage: Stage) -> Metrics:
+        progress = self._run.progress
+        try:
+            with fast_precision(stage.model.device):
+                return stage.step(Clock(progress.step, stage_progress(progress)))
+        except DivergedError as error:
+            raise DivergedError(
+                f"Training stopped at step {progress.step + 1} of {progress.stages[0]}: {error}. "
+                f"The last good checkpoint is {self._path}."
+            ) from error
+
+    def _finish_stage(self) -> None:
+        run, progress = self._run, self._run.progress
+        began = time.monotonic()
+        record = StageRecord(
+            stage=progress.stages[0],
+            steps=progress.step,
+            minutes=round(progress.seconds / 60, 2),
+            seed=progress.settings.seed,
+            command=progress.command,
+            data=progress.data,
+            validation=self._validate(),
+        )
+        manifest = run.model.manifest
+        run.model.manifest = manifest.model_copy(update={"training": [*manifest.training, record]})
+        if progress.steps_left is not None:
+            progress.steps_left -= progress.step
+        if progress.seconds_left is not None:
+            progress.seconds_left -= progress.seconds + time.monotonic() - began
+        progress.stages, progress.step, progress.seconds = progress.stages[1:], 0, 0.0
+        run.optimizers = {}
+        self._save()
+
+    def _validate(self) -> Metrics:
+        pairs = self._data.validation
+        metrics, replies = validate(self._run.model.speaker(), pairs)
+        self._log("validation", metrics)
+        lines = ["Validation: " + ", ".join(f"{k} {v:.3g}" for k, v in metrics.items())]
+        for pair, reply in zip(pairs, replies[:SAMPLES_SHOWN], strict=False):
+            lines.append(f"  {pair.message[-200:]!r}\n    -> {reply!r}")
+        tqdm.write("\n".join(lines), file=sys.stderr)
+        return {key: round(value, 4) for key, value in metrics.items()}
+
+    def _log(self, split: str, metrics: Metrics) -> None:
+        progress = self._run.progress
+        line = {"stage": progress.stages[0], "step": progress.step, "split": split}
+        with self._log_path.open("ab") as log:
+            log.write(json.dumps(line | {k: round(v, 4) for k, v in metrics.items()}).encode())
+            log.write(b"\n")
+            progress.log_bytes = log.tell()
+
+    def _save(self) -> None:
+        checkpoint.save(self._run, self._path)

@@ -1,0 +1,102 @@
+"""A model in training: its tokenizer, its manifest so far, and its networks by name."""
+
+import copy
+from pathlib import Path
+from typing import Self, cast
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from server.errors import BundleError
+from server.manifest import WEIGHTS_FILE, Manifest, read_manifest
+from server.network import Speaker
+from server.tokens import Tokenizer, read_tokenizer
+from training.data.batches import Direction
+from training.networks.attention import AttentionLstm
+from training.networks.baseline import Baseline
+from training.networks.cnn_lstm import CnnLstm
+from training.networks.discriminator import Discriminator
+from training.networks.policy import Policy
+from training.rollout import TorchNetwork
+
+POLICIES = {"cnn-lstm": CnnLstm, "attention": AttentionLstm}
+
+
+class Model:
+    """Always has `forward` and `backward`. Stages add the other parts when they need them."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        tokenizer: Tokenizer,
+        device: torch.device,
+        weights: dict[str, Tensor] | None = None,
+    ) -> None:
+        self.manifest, self.tokenizer, self.device = manifest, tokenizer, device
+        self.parts: dict[str, nn.Module] = {}
+        self.forward = cast(Policy, self.part("forward"))
+        self.backward = cast(Policy, self.part("backward"))
+        self.policies: dict[Direction, Policy] = {
+            "forward": self.forward,
+            "backward": self.backward,
+        }
+        if weights is not None:
+            self._restore(weights)
+
+    @classmethod
+    def from_bundle(cls, folder: Path, device: torch.device) -> Self:
+        manifest, tokenizer = read_manifest(folder), read_tokenizer(folder)
+        try:
+            return cls(manifest, tokenizer, device, load_file(folder / WEIGHTS_FILE))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise BundleError(f"Can't load {folder / WEIGHTS_FILE}: {error}") from error
+
+    def part(self, name: str) -> nn.Module:
+        """The named network, created on first use."""
+        if name not in self.parts:
+            self.parts[name] = self._create(name).to(self.device)
+        return self.parts[name]
+
+    @property
+    def discriminator(self) -> Discriminator:
+        return cast(Discriminator, self.part("discriminator"))
+
+    @property
+    def scorer(self) -> Policy:
+        """The forward model, frozen as it was when this was first asked for."""
+        return cast(Policy, self.part("scorer"))
+
+    def weights(self) -> dict[str, Tensor]:
+        return {
+            f"{name}.{key}": value.cpu()
+            for name, part in self.parts.items()
+            for key, value in part.state_dict().items()
+        }
+
+    def speaker(self) -> Speaker:
+        forward, backward = TorchNetwork(self.forward), TorchNetwork(self.backward)
+        scorer = TorchNetwork(self.scorer) if "scorer" in self.parts else forward
+        return Speaker(self.tokenizer, forward, backward, scorer, self.manifest.decoding)
+
+    def _create(self, name: str) -> nn.Module:
+        shape = self.manifest.architecture
+        match name:
+            case "forward" | "backward":
+                return POLICIES[shape.network](shape)
+            case "scorer":
+                return copy.deepcopy(self.forward).requires_grad_(False)
+            case "discriminator":
+                return Discriminator(shape.vocabulary)
+            case "baseline":
+                return Baseline(self.forward.embed_size)
+        raise BundleError(f"The weights hold an unknown network, {name!r}.")
+
+    def _restore(self, weights: dict[str, Tensor]) -> None:
+        groups: dict[str, dict[str, Tensor]] = {name: {} for name in self.parts}
+        for key, value in weights.items():
+            name, _, rest = key.partition(".")
+            groups.setdefault(name, {})[rest] = value
+        for name, state in groups.items():
+            self.part(name).load_state_dict(state)

@@ -1,0 +1,106 @@
+"""Lets the server's decode and self-play loops run on PyTorch networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from server.decode import decode
+from server.network import Floats, Ints
+from server.tokens import Ids, Tokenizer
+from training.networks.policy import Policy, State
+
+
+def _array(tensor: Tensor) -> Floats:
+    return tensor.float().cpu().numpy()
+
+
+class TorchNetwork:
+    """A `server.network.Network`. Gradients come later, from rescoring what it produced."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._device = policy.device
+        self.latent_size = policy.latent_size
+
+    @torch.no_grad()
+    def start(self, prompts: Sequence[Ids], latent: Floats) -> tuple[Floats, State]:
+        noise = torch.from_numpy(latent).to(self._device)
+        logprobs, state = self._policy.start(*self._policy.distinct(prompts), noise)
+        return _array(logprobs), state
+
+    @torch.no_grad()
+    def step(self, state: State, tokens: Ints) -> tuple[Floats, State]:
+        logprobs, state = self._policy.step(state, torch.from_numpy(tokens).to(self._device))
+        return _array(logprobs), state
+
+    def keep(self, state: State, rows: Ints) -> State:
+        index = torch.from_numpy(rows).to(self._device)
+        return tuple(part.index_select(0, index) for part in state)
+
+    @torch.no_grad()
+    def score(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Floats:
+        return _array(self._policy.logprobs(prompts, targets).sum(1))
+
+    @torch.no_grad()
+    def embed(self, prompts: Sequence[Ids]) -> Floats:
+        return _array(self._policy.embed(self._policy.tensor(prompts)))
+
+
+def sample_tokens(logprobs: Tensor) -> Tensor:
+    """One exact draw per row, by inverting the cumulative distribution."""
+    cumulative = (logprobs - logprobs.amax(1, keepdim=True)).exp().cumsum(1)
+    total = cumulative[:, -1:]
+    points = (1 - torch.rand_like(total)) * total  # never 0, which a banned token would match
+    return torch.searchsorted(cumulative, points).flatten()
+
+
+class TrueSamples:
+    """A `server.noise.Noise` for REINFORCE, which is biased by anything but exact samples.
+
+    Row i begins with `prefixes[i]`, if those are given.
+    """
+
+    def __init__(self, rows: int, latent_size: int, prefixes: Sequence[Ids] = ()) -> None:
+        self.latent = _array(torch.randn(rows, latent_size))
+        self._prefixes = prefixes
+
+    def pick(self, logprobs: Floats, rows: Ints, step: int) -> Ints:
+        tokens = sample_tokens(torch.from_numpy(logprobs)).numpy()
+        if self._prefixes:
+            for place, row in enumerate(rows):
+                if step < len(self._prefixes[row]):
+                    tokens[place] = self._prefixes[row][step]
+        return tokens.astype(np.int64, copy=False)
+
+
+@dataclass(frozen=True)
+class Samples:
+    policy: Policy
+    prompts: Sequence[Ids]
+    latent: Tensor
+    ids: list[Ids]
+    texts: list[str]
+
+    def logprobs(self, other: Policy | None = None) -> Tensor:
+        """Of the sampled tokens, [B, T], with gradients; under `other` if it is given."""
+        return (other or self.policy).logprobs(self.prompts, self.ids, self.latent)
+
+    @property
+    def lengths(self) -> Tensor:
+        return torch.tensor([len(ids) for ids in self.ids], device=self.latent.device)
+
+
+def draw_samples(
+    policy: Policy,
+    tokenizer: Tokenizer,
+    prompts: Sequence[Ids],
+    max_tokens: int,
+    prefixes: Sequence[Ids] = (),
+) -> Samples:
+    noise = TrueSamples(len(prompts), policy.latent_size, prefixes)
+    drafts = decode(TorchNetwork(policy), tokenizer, prompts, noise, max_tokens)
+    latent = torch.from_numpy(noise.latent).to(policy.device)
+    return Samples(policy, prompts, latent, [d.ids for d in drafts], [d.text for d in drafts])

@@ -1,0 +1,70 @@
+"""The training command's options."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel, Field, ValidationError
+
+from server.manifest import Method, NetworkKind
+
+DEFAULT_METHOD: Method = "daim"
+DEFAULT_MINUTES = 30.0
+
+
+class Settings(BaseModel):
+    """What decides the weights. A resumed run keeps the ones that it began with."""
+
+    method: Method | None = None
+    data: list[Path] = []
+    network: NetworkKind | None = None
+    init: Path | None = None
+    minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    steps: int | None = Field(default=None, gt=0)
+    seed: int = Field(default=0, ge=0)
+
+
+class Options(Settings):
+    out: Path | None = None
+    device: str = "cpu"
+    resume: bool = False
+    overwrite: bool = False
+    check: bool = False
+
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
+
+
+def parse_options(arguments: Sequence[str]) -> Options:
+    parser = argparse.ArgumentParser(
+        prog="python -m training.train",
+        description="Train a dialogue model and export it as a bundle.",
+        argument_default=argparse.SUPPRESS,
+    )
+    add = parser.add_argument
+    add("--method", choices=get_args(Method), help=f"default: --init's, or {DEFAULT_METHOD}")
+    add(
+        "--data",
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help='JSONL with a "turns" list per line (default: the public corpora)',
+    )
+    add("--out", metavar="DIR", help="where the bundle goes (default: runs/METHOD)")
+    start = parser.add_mutually_exclusive_group().add_argument
+    start("--network", choices=get_args(NetworkKind), help="default: the one in the method's paper")
+    start("--init", metavar="BUNDLE", help="go on from this bundle: a folder or a shipped name")
+    budget = parser.add_mutually_exclusive_group().add_argument
+    budget("--minutes", metavar="N", help=f"for all stages (default: {DEFAULT_MINUTES:.0f})")
+    budget("--steps", metavar="N", help="for all stages; repeatable, and resumes exactly")
+    add("--seed", metavar="N", help="default: 0")
+    add("--device", metavar="D", help="cpu (the default), cuda or cuda:N")
+    add("--resume", action="store_true", help="continue the unfinished run for --out")
+    add("--overwrite", action="store_true", help="replace a bundle or unfinished run at --out")
+    add("--check", action="store_true", help="only read the data and describe it as JSON")
+    try:
+        return Options(**vars(parser.parse_args(arguments)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        parser.error(f"--{first['loc'][0]}: {first['msg']}")

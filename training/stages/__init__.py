@@ -1,0 +1,1 @@
+"""One file per training stage, each with its losses and their equations."""

@@ -1,0 +1,86 @@
+"""The second stage of Li et al. 2016: policy gradient on coherence, r3.
+
+Departures: r3's fluency term is capped; the baseline does not read the sample; and a KL penalty
+and likelihood guard against gibberish.
+"""
+
+import torch
+from torch import Tensor
+
+from server.rewards import rate_coherence
+from training.data.batches import encode
+from training.model import Model
+from training.rollout import draw_samples
+from training.stages.likelihood import likelihood_loss, teacher_forced
+from training.stages.rl_losses import (
+    baseline_loss,
+    blandness,
+    drift,
+    forced_tokens,
+    policy_gradient_loss,
+    siblings_mean,
+)
+from training.stages.stage import Clock, Data, Metrics, Stage
+
+POOL = 48  # pairs a step: all for likelihood, and the first few as contexts
+CONTEXTS, CANDIDATES = 16, 4
+RATE, BASELINE_RATE = 3e-4, 2e-3
+KL_WEIGHT = 0.03
+LIKELIHOOD_WEIGHT = 0.5
+
+
+def centred(values: Tensor) -> Tensor:
+    return values - values.mean()
+
+
+class MutualInformation(Stage):
+    share = 1.5
+
+    def __init__(self, model: Model, data: Data, seed: int) -> None:
+        super().__init__(model, data, seed)
+        self._scorer = model.scorer
+        self._judge = model.speaker()
+        self.learn("forward", RATE)
+        self.learn("baseline", BASELINE_RATE)
+
+    def step(self, clock: Clock) -> Metrics:
+        policy, pool = self.model.forward, self.draw(POOL, clock)
+        pairs = [pair for pair in pool[:CONTEXTS] for _ in range(CANDIDATES)]
+        true = encode(self.tokenizer, pairs, "forward")
+        forced = forced_tokens(clock.progress)
+        samples = draw_samples(
+            policy,
+            self.tokenizer,
+            true.prompts,
+            self._judge.decoding.max_tokens,
+            prefixes=[target[:forced] for target in true.targets],
+        )
+        rated = rate_coherence(self._judge, [pair.context for pair in pairs], samples.texts)
+        with torch.no_grad():
+            states = self._scorer.embed(policy.tensor(true.prompts))
+            frozen = samples.logprobs(self._scorer)
+        coherence = torch.tensor(rated, dtype=torch.float32, device=policy.device)
+        bland = blandness(frozen.sum(1) / samples.lengths)
+        rewards = centred(coherence - bland)
+        siblings = siblings_mean(rewards.view(-1, CANDIDATES)).flatten()
+        predicted = self.model.part("baseline")(states, siblings)
+
+        logprobs = samples.logprobs()
+        sampled = logprobs[:, forced:].sum(1)
+        kl = drift(sampled, frozen[:, forced:].sum(1))
+        anchor = teacher_forced(policy, encode(self.tokenizer, pool, "forward"))
+        loss = (
+            likelihood_loss(logprobs[:, :forced])
+            + policy_gradient_loss(sampled, centred(rewards - predicted - KL_WEIGHT * kl))
+            + LIKELIHOOD_WEIGHT * likelihood_loss(anchor)
+        )
+        error = baseline_loss(predicted, rewards)
+        self.learners["forward"].descend(loss, clock)
+        self.learners["baseline"].descend(error, clock)
+        return {
+            "reward": (coherence - bland).mean().item(),
+            "coherence": coherence.mean().item(),
+            "kl": kl.mean().item(),
+            "baseline_error": error.item(),
+            "forced_tokens": forced,
+        }

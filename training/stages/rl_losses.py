@@ -1,0 +1,62 @@
+"""The objectives of Li et al. 2016. The rewards are in `server/rewards.py`."""
+
+import torch
+from torch import Tensor
+
+FIRST_FORCED_TOKENS = 12
+FORCING_SHARE = 0.5  # of the MI stage
+FIRST_TURNS, LAST_TURNS = 2, 5
+FLUENT_ENOUGH = 0.25  # a quantile of a batch's samples
+
+
+def policy_gradient_loss(logprobs: Tensor, advantages: Tensor) -> Tensor:
+    """REINFORCE: a loss whose gradient is -E (reward - baseline) grad log p(a | state)."""
+    return -(advantages.detach() * logprobs).mean()
+
+
+def baseline_loss(predicted: Tensor, rewards: Tensor) -> Tensor:
+    """E (b - reward)^2."""
+    return (predicted - rewards).square().mean()
+
+
+def drift(logprobs: Tensor, frozen_logprobs: Tensor) -> Tensor:
+    """log p(a) - log p_frozen(a). Over the policy's own samples, its mean is their KL."""
+    return (logprobs - frozen_logprobs).detach()
+
+
+def blandness(fluency: Tensor) -> Tensor:
+    """How far each log p_frozen(a) / N_a is above what counts as fluent.
+
+    That term of r3 is highest for "I don't know" and outweighs the other, so training on r3 as it
+    stands makes a model duller. Taking this back leaves a penalty for the least fluent samples.
+    """
+    return (fluency - fluency.quantile(FLUENT_ENOUGH)).clamp(min=0)
+
+
+def siblings_mean(rewards: Tensor) -> Tensor:
+    """For each of [contexts, candidates], the mean of the other candidates' rewards."""
+    return (rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
+
+
+def self_play_advantages(rewards: Tensor) -> Tensor:
+    """For J = E sum_i R(a_i, state_i). Both are [turns, dialogues, candidates].
+
+    A candidate is measured against its siblings. The first of them was spoken, so it also earns
+    the rewards of all later turns, against the other dialogues'. It alone carries that term,
+    which is therefore scaled by their number.
+    """
+    spoken = rewards[:, :, 0]
+    future = spoken.flip(0).cumsum(0).flip(0) - spoken
+    later = torch.zeros_like(rewards)
+    later[:, :, 0] = (future - future.mean(1, keepdim=True)) * rewards.shape[2]
+    return rewards - rewards.mean(2, keepdim=True) + later
+
+
+def forced_tokens(progress: float) -> int:
+    """The MI stage's curriculum: L, the leading tokens that likelihood trains, falls to 0."""
+    return round(FIRST_FORCED_TOKENS * max(0.0, 1 - progress / FORCING_SHARE))
+
+
+def dialogue_turns(progress: float) -> int:
+    """Self-play's curriculum: dialogues grow from 2 turns to 5."""
+    return min(LAST_TURNS, FIRST_TURNS + int(progress * (LAST_TURNS - FIRST_TURNS + 1)))

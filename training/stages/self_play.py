@@ -1,0 +1,98 @@
+"""The third stage of Li et al. 2016: two agents talk, and maximise their summed future reward.
+
+Departures: of each step's candidates only one is answered, so cost is linear in turns; r3's
+fluency term is capped; a turn that would end the dialogue is penalised; and a KL penalty and
+likelihood guard against gibberish.
+"""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from server.rewards import COHERENCE_WEIGHT, rate_ease
+from server.selfplay import Dialogue, early_ending, self_play
+from training.data.batches import Pair, encode
+from training.model import Model
+from training.rollout import Samples, draw_samples
+from training.stages.likelihood import likelihood_loss, teacher_forced
+from training.stages.rl_losses import (
+    blandness,
+    dialogue_turns,
+    drift,
+    policy_gradient_loss,
+    self_play_advantages,
+)
+from training.stages.stage import Clock, Data, Metrics, Stage
+
+POOL = 48  # pairs a step: all for likelihood, and the best few as openings
+DIALOGUES = 8
+CANDIDATES = 5
+RATE = 3e-4
+KL_WEIGHT = 0.02
+LIKELIHOOD_WEIGHT = 0.5
+ENDING_PENALTY = 1.0
+
+
+class SelfPlay(Stage):
+    share = 2.5
+
+    def __init__(self, model: Model, data: Data, seed: int) -> None:
+        super().__init__(model, data, seed)
+        self._scorer = model.scorer
+        self._judge = model.speaker()
+        self.learn("forward", RATE)
+
+    def openings(self, pairs: Sequence[Pair]) -> list[Dialogue]:
+        """The messages least likely to draw a dull reply."""
+        ease = rate_ease(self._judge, [pair.message for pair in pairs])
+        return [(pairs[i].message,) for i in np.argsort(-ease, kind="stable")[:DIALOGUES]]
+
+    def step(self, clock: Clock) -> Metrics:
+        policy, pairs = self.model.forward, self.draw(POOL, clock)
+        drawn: list[Samples] = []
+        endings: list[bool] = []
+
+        def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
+            prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * CANDIDATES]
+            samples = draw_samples(policy, self.tokenizer, prompts, self._judge.decoding.max_tokens)
+            drawn.append(samples)
+            endings.extend(
+                early_ending(dialogues[row // CANDIDATES], text) is not None
+                for row, text in enumerate(samples.texts)
+            )
+            return [samples.texts[i : i + CANDIDATES] for i in range(0, len(prompts), CANDIDATES)]
+
+        # Rewards are mostly negative, so a dialogue that could end early would be paid to.
+        turns = dialogue_turns(clock.progress)
+        play = list(self_play(self.openings(pairs), propose, self._judge, turns, stop_early=False))
+        totals = [[[r.total for r in move.rewards] for move in moves] for moves in play]
+        rewards = torch.tensor(totals, device=policy.device)
+
+        logprobs = torch.stack([samples.logprobs().sum(1) for samples in drawn]).view_as(rewards)
+        with torch.no_grad():
+            frozen = torch.stack([samples.logprobs(self._scorer).sum(1) for samples in drawn])
+        kl = drift(logprobs, frozen.view_as(rewards))
+        bland = blandness(frozen / torch.stack([samples.lengths for samples in drawn]))
+        fatal = torch.tensor(endings, dtype=torch.float32, device=policy.device)
+        guarded = (
+            rewards
+            - COHERENCE_WEIGHT * bland.view_as(rewards)
+            - ENDING_PENALTY * fatal.view_as(rewards)
+            - KL_WEIGHT * kl
+        )
+        true = teacher_forced(policy, encode(self.tokenizer, pairs, "forward"))
+        loss = policy_gradient_loss(logprobs, self_play_advantages(guarded))
+        self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * likelihood_loss(true), clock)
+
+        rated = [r for moves in play for move in moves for r in move.rewards]
+        return {
+            "reward": rewards.mean().item(),
+            "ease": fmean(r.ease for r in rated),
+            "flow": fmean(r.flow for r in rated if r.flow is not None),
+            "coherence": fmean(r.coherence for r in rated),
+            "kl": kl.mean().item(),
+            "endings": fmean(endings),
+            "turns": turns,
+        }

@@ -1,0 +1,86 @@
+"""What the training loop needs from a stage."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from server.errors import RejoinderError
+from training.data.batches import Pair, sample_pairs
+from training.model import Model
+
+Metrics = dict[str, float]
+
+WARMUP_STEPS = 200
+WARMUP_SHARE = 0.05
+DECAY_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Data:
+    train: list[Pair]
+    validation: list[Pair]
+
+
+@dataclass(frozen=True)
+class Clock:
+    step: int
+    progress: float  # through the stage, from 0 to 1
+
+
+class DivergedError(RejoinderError):
+    """A loss or a gradient is no longer a number."""
+
+
+class Learner:
+    """One network's optimizer: AdamW with warm-up, a plateau, and linear decay."""
+
+    def __init__(self, network: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
+        self._parameters = [p for p in network.parameters() if p.requires_grad]
+        self._rate = rate
+        groups: list[dict[str, object]] = [
+            {"params": [p for p in self._parameters if p.ndim > 1], "weight_decay": weight_decay},
+            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+
+    def descend(self, loss: Tensor, clock: Clock) -> None:
+        """Lower `loss` by moving this network, and no other that it passes through."""
+        if not loss.isfinite():
+            raise DivergedError(f"the loss is {loss.item()}")
+        with torch.autocast(loss.device.type, enabled=False):
+            torch.autograd.backward(loss, inputs=self._parameters)
+        if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
+            raise DivergedError("a gradient is not finite")
+        warmup = max((clock.step + 1) / WARMUP_STEPS, clock.progress / WARMUP_SHARE)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self._rate * min(warmup, 1.0, (1 - clock.progress) / DECAY_SHARE)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        torch.clear_autocast_cache()  # it holds casts of the old weights
+
+
+class Stage(ABC):
+    """For exact resume, a stage keeps no changing state outside `model` and `learners`.
+
+    The loop seeds PyTorch before every step.
+    """
+
+    share: ClassVar[float]  # of a run's budget, relative to its other stages
+
+    def __init__(self, model: Model, data: Data, seed: int) -> None:
+        self.model, self.data, self.seed = model, data, seed
+        self.tokenizer = model.tokenizer
+        self.learners: dict[str, Learner] = {}
+
+    def learn(self, part: str, rate: float, weight_decay: float = 0.0) -> None:
+        self.learners[part] = Learner(self.model.part(part), rate, weight_decay)
+
+    def draw(self, count: int, clock: Clock) -> list[Pair]:
+        return sample_pairs(self.data.train, count, [self.seed, clock.step])
+
+    @abstractmethod
+    def step(self, clock: Clock) -> Metrics:
+        """Update the model once."""

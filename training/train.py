@@ -1,0 +1,172 @@
+"""`python -m training.train`: from conversations to a bundle."""
+
+import json
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from server.errors import RejoinderError
+from server.manifest import SHIPPED, Architecture, Manifest, Method, read_manifest
+from training import checkpoint
+from training.checkpoint import Progress, Run
+from training.data.batches import make_pairs, sample_pairs
+from training.data.conversations import Conversation, Corpus, read_files
+from training.data.download import public_corpus
+from training.data.vocabulary import learn_vocabulary
+from training.export import check_destination, export
+from training.loop import LOG_FILE, Loop
+from training.model import Model
+from training.plan import default_network, plan_stages
+from training.settings import DEFAULT_METHOD, DEFAULT_MINUTES, Options, Settings, parse_options
+from training.stages.stage import Data
+
+VALIDATION_PAIRS = 1000
+# Of --minutes, kept for the last validation and the export.
+CLOSING_SECONDS = 5
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = parse_options(arguments)
+    try:
+        if options.check:
+            print(json.dumps(describe(read_corpus(options)), indent=2))
+        else:
+            train(options, shlex.join(["python", "-m", "training.train", *arguments]))
+    except (RejoinderError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def read_corpus(settings: Settings) -> Corpus:
+    return read_files(settings.data) if settings.data else public_corpus()
+
+
+def describe(corpus: Corpus) -> dict[str, object]:
+    sample = [conversation.turns for conversation in corpus.conversations[:3]]
+    return {**corpus.record().model_dump(include={"conversations", "turns"}), "sample": sample}
+
+
+def train(options: Options, command: str) -> None:
+    device = choose_device(options.device)
+    out = options.out or Path("runs", choose_method(options))
+    path = checkpoint.checkpoint_path(out)
+    if options.resume:
+        run = checkpoint.load(path, device)
+        corpus = resumed_corpus(run.progress, options.settings())
+        check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
+    else:
+        check_destination(out, overwrite=options.overwrite)
+        if path.exists() and not options.overwrite:
+            raise RejoinderError(
+                f"{path.parent} holds an unfinished run. Continue it with --resume, "
+                "or discard it with --overwrite."
+            )
+        corpus = read_corpus(options)
+        run = new_run(options, corpus, device, command)
+
+    training, validation = split(corpus)
+    print(
+        f"Stages: {', '.join(run.progress.stages) or 'export'}. Training on {len(training):,} of "
+        f"{len(corpus.conversations):,} conversations; the rest are held out.",
+        file=sys.stderr,
+    )
+    data = Data(
+        make_pairs(training, weighted=True), sample_pairs(make_pairs(validation), VALIDATION_PAIRS)
+    )
+    try:
+        Loop(run, data, path).train()
+        # Another run may have finished there in the meantime.
+        check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
+        export(run.model, out, path.parent)
+    except KeyboardInterrupt:
+        resume = shlex.join(["python", "-m", "training.train", "--resume", "--out", str(out)])
+        print(f"\nStopped and saved. Continue with: {resume}", file=sys.stderr)
+        raise
+    path.unlink()
+    print(f"Wrote {out}. Metrics are in {path.with_name(LOG_FILE)}.", file=sys.stderr)
+
+
+def choose_device(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise RejoinderError(f"--device must be cpu, cuda or cuda:N, not {name!r}.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise RejoinderError(
+            f"PyTorch {torch.__version__} finds no device {name}. It needs an NVIDIA GPU and a "
+            "CUDA build of PyTorch. Use --device cpu to train without."
+        )
+    return torch.device(name)
+
+
+def find_bundle(name: Path) -> Path:
+    """A folder, or else the name of a shipped model."""
+    places = (name, SHIPPED / name, SHIPPED / "baselines" / name)
+    return next((place for place in places if place.is_dir()), name)
+
+
+def choose_method(settings: Settings) -> Method:
+    if settings.method:
+        return settings.method
+    return read_manifest(find_bundle(settings.init)).method if settings.init else DEFAULT_METHOD
+
+
+def split(corpus: Corpus) -> tuple[list[Conversation], list[Conversation]]:
+    """Training and validation. A corpus too small to fill either reuses what it has."""
+    training = corpus.part("train") or corpus.conversations
+    return training, corpus.part("validation") or training
+
+
+def new_run(options: Options, corpus: Corpus, device: torch.device, command: str) -> Run:
+    began = time.monotonic()
+    method = choose_method(options)
+    torch.manual_seed(options.seed)
+    if options.init:
+        model = Model.from_bundle(find_bundle(options.init), device)
+        model.manifest = model.manifest.model_copy(update={"method": method})
+    else:
+        tokenizer = learn_vocabulary(split(corpus)[0])
+        network = options.network or default_network(method)
+        shape = Architecture(network=network, vocabulary=tokenizer.size)
+        model = Model(Manifest(method=method, architecture=shape), tokenizer, device)
+
+    data = corpus.record()
+    stages = plan_stages(method, model.manifest.training, data)
+    if options.steps and options.steps < len(stages):
+        raise RejoinderError(f"--steps must allow one for each stage: {', '.join(stages)}.")
+    seconds = 60 * (options.minutes or DEFAULT_MINUTES) - (time.monotonic() - began)
+    progress = Progress(
+        settings=options.settings().model_copy(
+            update={"method": method, "data": [path.resolve() for path in options.data]}
+        ),
+        command=command,
+        overwrite=options.overwrite,
+        data=data,
+        stages=stages,
+        steps_left=options.steps,
+        seconds_left=None if options.steps else seconds - CLOSING_SECONDS,
+    )
+    return Run(model, progress)
+
+
+def resumed_corpus(progress: Progress, given: Settings) -> Corpus:
+    """The run's data, after checking that nothing asked for now differs from its start."""
+    for name in sorted(given.model_fields_set - {"data"}):
+        if getattr(given, name) != (saved := getattr(progress.settings, name)):
+            began = f"without --{name}" if saved is None else f"with --{name} {saved}"
+            raise RejoinderError(f"This run began {began}; --resume can't change that.")
+    corpus = read_corpus(given if given.data else progress.settings)
+    if corpus.record().sha256 != progress.data.sha256:
+        raise RejoinderError("The data has changed since this run began, so it can't be resumed.")
+    return corpus
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
