@@ -1,0 +1,1 @@
+"""The Gradio app. It calls the same engine as HTTP; only the entry point imports it."""
