@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test lint setup
+
+# For example: make run ARGS="--port 9000"
+run: .venv/serve.stamp
+	$(BIN)/python -m server $(ARGS)
+
+test: setup
+	scripts/install-browser.sh
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/all.stamp
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Rejoinder needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/serve.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/all.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[train,dev]'
+	touch $@ .venv/serve.stamp

@@ -1,0 +1,1 @@
+"""Measurements of the shipped models. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,170 @@
+"""Each method moves its own objective the right way on a toy language."""
+
+import contextlib
+import copy
+from statistics import fmean
+
+import pytest
+import torch
+
+from tests.toys import DULL, TOPICS, TOY, tiny_model
+from training.data.batches import make_pairs
+from training.loop import fast_precision
+from training.plan import STAGES
+from training.rollout import draw_samples
+from training.stages import adversarial, likelihood, mutual_information, self_play
+from training.stages.soft_decode import soft_decode
+from training.stages.stage import Clock, Data
+from training.validation import paper_replies
+
+PAIRS = make_pairs(TOY, weighted=True)
+
+
+def run(model, name, steps, progress=0.4):
+    """The metrics of each step. Progress stands still, so that no curriculum moves them."""
+    torch.manual_seed(0)
+    stage = STAGES[name](model, Data(PAIRS, PAIRS), seed=0)
+    return [stage.step(Clock(step, progress)) for step in range(steps)]
+
+
+def gain(history, key):
+    quarter = len(history) // 4
+    return fmean(m[key] for m in history[-quarter:]) - fmean(m[key] for m in history[:quarter])
+
+
+def dull_share(model):
+    torch.manual_seed(0)
+    prompts = [model.tokenizer.prompt([topic]) for topic in TOPICS] * 100
+    return fmean(t == DULL for t in draw_samples(model.forward, model.tokenizer, prompts, 8).texts)
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, first.parameters(), second.parameters()))
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    models = {network: tiny_model(network, TOY) for network in ("cnn-lstm", "attention")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likelihood, "RATE_FROM_SCRATCH", 1e-2)
+        for model in models.values():
+            run(model, "likelihood", 120)
+    run(models["cnn-lstm"], "discriminator", 30)
+    return models
+
+
+def fork(model):
+    twin = copy.copy(model)
+    twin.parts, twin.policies = copy.deepcopy((model.parts, model.policies))
+    twin.forward, twin.backward = twin.policies.values()
+    return twin
+
+
+@pytest.fixture
+def cnn(pretrained):
+    return fork(pretrained["cnn-lstm"])
+
+
+@pytest.fixture
+def attention(pretrained):
+    return fork(pretrained["attention"])
+
+
+@pytest.mark.parametrize("network", ["cnn-lstm", "attention"])
+def test_likelihood_learns_both_directions(network):
+    history = run(tiny_model(network, TOY), "likelihood", 40)
+    assert gain(history, "forward_nll") < -1
+    assert gain(history, "backward_nll") < -1
+
+
+def test_likelihood_alone_is_dull(cnn, attention):
+    assert dull_share(cnn) > 0.45
+    assert dull_share(attention) > 0.45
+
+
+def test_the_discriminator_learns_to_match():
+    assert gain(run(tiny_model("cnn-lstm", TOY), "discriminator", 12), "matching") < -0.1
+
+
+def test_soft_decoding_says_what_the_server_would(cnn):
+    tokens, pairs = cnn.tokenizer, PAIRS[::7]
+    prompts = [tokens.prompt(pair.context) for pair in pairs]
+    latent = torch.zeros(len(prompts), cnn.forward.latent_size)
+    ids, one_hots = soft_decode(cnn.forward, tokens, prompts, latent, 8, 0.5)
+    texts = [tokens.text(row[row >= 0].tolist()) for row in ids]
+    assert texts == paper_replies(cnn.speaker(), pairs, scale=0)
+    assert one_hots.requires_grad
+
+
+def test_cgan_generator_raises_the_gan_loss_through_soft_argmax_alone(cnn, monkeypatch):
+    monkeypatch.setattr(adversarial, "LIKELIHOOD_WEIGHT", 0.0)
+    monkeypatch.setattr(adversarial, "DISCRIMINATOR_RATE", 0.0)
+    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 2e-3)
+    assert gain(run(cnn, "cgan", 40), "forward_gan") > 0.03
+
+
+def test_cgan_discriminator_lowers_it(cnn, monkeypatch):
+    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 0.0)
+    monkeypatch.setattr(adversarial, "DISCRIMINATOR_RATE", 2e-3)
+    monkeypatch.setattr(adversarial, "matching_loss", lambda *_: torch.zeros(()))
+    assert gain(run(cnn, "cgan", 40), "forward_gan") < -0.03
+
+
+@pytest.fixture
+def information_alone(monkeypatch):
+    monkeypatch.setattr(adversarial, "LIKELIHOOD_WEIGHT", 0.0)
+    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 2e-3)
+    monkeypatch.setattr(adversarial, "gan_loss", lambda real, fake: 0 * fake.sum())
+
+
+@pytest.mark.usefixtures("information_alone")
+def test_aim_raises_information_and_drops_the_dull_reply(cnn):
+    before = dull_share(cnn)
+    assert gain(run(cnn, "aim", 60), "forward_information") > 0.1
+    assert dull_share(cnn) < before - 0.2
+
+
+@pytest.mark.usefixtures("information_alone")
+def test_daim_raises_information_in_both_directions(cnn):
+    history = run(cnn, "daim", 60)
+    assert gain(history, "forward_information") > 0.05
+    assert gain(history, "backward_information") > 0.05
+
+
+def test_mi_raises_coherence_against_frozen_judges(attention, pretrained, monkeypatch):
+    monkeypatch.setattr(mutual_information, "RATE", 3e-3)
+    history = run(attention, "mi", 60, progress=0.5)
+    assert gain(history, "coherence") > 0.05
+    assert same_weights(attention.scorer, pretrained["attention"].forward)
+    assert same_weights(attention.backward, pretrained["attention"].backward)
+
+
+def test_the_baseline_learns_the_part_of_a_reward_that_the_context_decides(attention, monkeypatch):
+    def by_context(_, contexts, replies):
+        return [-3.0 if context[-1] in TOPICS else -1.0 for context in contexts]
+
+    monkeypatch.setattr(mutual_information, "rate_coherence", by_context)
+    errors = [metrics["baseline_error"] for metrics in run(attention, "mi", 60)]
+    assert errors[-1] < errors[0] / 2
+
+
+def test_forced_tokens_come_from_the_true_reply(attention):
+    tokens = attention.tokenizer
+    start = tokens.target("moo buzz")[:2]
+    samples = draw_samples(attention.forward, tokens, [tokens.prompt(["cats"])] * 5, 8, [start] * 5)
+    assert {ids[:2] for ids in samples.ids} == {start}
+
+
+def test_self_play_raises_its_reward(attention, monkeypatch):
+    monkeypatch.setattr(self_play, "RATE", 3e-3)
+    assert gain(run(attention, "rl", 40), "reward") > 0.03
+
+
+def test_mixed_precision_gradients_hold_for_one_word_prompts(cnn):
+    def gradient(fast):
+        with fast_precision(cnn.device) if fast else contextlib.nullcontext():
+            total = cnn.forward.logprobs([cnn.tokenizer.prompt(["cats"])], [(9, 10)]).sum()
+        return torch.autograd.grad(total, cnn.forward.encoder.layers[-1].weight)[0]
+
+    exact = gradient(fast=False)
+    assert (gradient(fast=True) - exact).norm() <= 0.3 * exact.norm()

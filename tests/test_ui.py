@@ -1,0 +1,122 @@
+"""Both tabs, in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+    with sync_playwright() as playwright:
+        # Without a path, this is the browser that `make test` had Playwright install.
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens pages, and fails the test if one asks another host for anything."""
+    contexts, requests = [], []
+
+    def open_page(path="/"):
+        contexts.append(browser.new_context())
+        page = contexts[-1].new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(server + path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert [url for url in requests if not url.startswith((server, "data:", "blob:"))] == []
+
+
+def mine(page):
+    return page.locator("#chat [data-testid=user]")
+
+
+def replies(page):
+    return page.locator("#chat [data-testid=bot]")
+
+
+def say(page, text):
+    before = replies(page).count()
+    box = page.locator("#message textarea")
+    box.fill(text)
+    box.press("Enter")
+    expect(replies(page)).to_have_count(before + 1)
+    expect(box).to_have_value("")
+
+
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def test_chat_shows_the_engines_reply_and_candidates(visit, engine):
+    page = visit()
+    choose(page, "Model", "rl")
+    page.get_by_label("Seed").first.fill("4")
+    say(page, "It's a <b> day")
+    say(page, "How are you?")
+    first = engine.respond("It's a <b> day", model="rl", seed=4).reply
+    second = engine.respond("How are you?", ["It's a <b> day", first], model="rl", seed=4)
+    expect(replies(page)).to_have_text([first, second.reply])
+    expect(page.locator("#candidates")).to_contain_text(second.candidates[1].text)
+    expect(page.locator("#note")).to_contain_text("Seed 4.")
+
+
+def test_typed_text_is_shown_as_typed(visit):
+    page = visit()
+    typed = ["a <test> b", "## hi", "$$5 or $$6 &amp; **7**", '<img src="/x.png"> ![a](/y.png)']
+    for text in typed:
+        say(page, text)
+    expect(mine(page)).to_have_text(typed)
+    expect(page.locator("#chat img")).to_have_count(0)
+
+
+def test_two_browsers_keep_their_own_turns(visit):
+    one, two = visit(), visit()
+    say(one, "first")
+    say(two, "second")
+    one.get_by_role("button", name="New chat").click()
+    expect(mine(one)).to_have_count(0)
+    say(two, "third")
+    say(one, "fourth")
+    expect(mine(one)).to_have_text(["fourth"])
+    expect(mine(two)).to_have_text(["second", "third"])
+
+
+def test_an_error_is_a_sentence_and_loses_nothing(visit):
+    page = visit()
+    page.get_by_label("Seed").first.fill("lucky")
+    page.locator("#message textarea").fill("Hello")
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_text("The seed should be a whole number").first).to_be_visible()
+    expect(page.locator("#message textarea")).to_have_value("Hello")
+
+
+def test_self_play_streams_turns_plots_rewards_and_says_why_it_ended(visit):
+    page = visit()
+    page.get_by_role("tab", name="Self-play").click()
+    choose(page, "Speaker B", "rl")
+    page.get_by_label("Stop when dull or repetitive").uncheck()
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#status")).to_have_text("Talking…")
+    turns = page.locator("#dialogue [data-testid=bot], #dialogue [data-testid=user]")
+    assert turns.count() < 9
+    expect(page.locator("#status")).to_contain_text("ended because it reached the turn limit")
+    expect(turns).to_have_count(9)
+    expect(turns.nth(2)).to_contain_text("B (rl): ")
+    expect(page.locator("#rewards .mark-line path[d*=L]").first).to_be_attached()
+    for reward in ("ease", "flow", "coherence", "total"):
+        expect(page.locator("#rewards svg").get_by_text(reward, exact=True)).to_be_visible()
+
+
+def test_the_api_docs_load(visit):
+    expect(visit("/docs").get_by_text("/simulate").first).to_be_visible()
