@@ -60,8 +60,18 @@ def test_baseline_loss():
     assert rl_losses.baseline_loss(tensor([1.0, 0.0]), tensor([2.0, -3.0])).item() == 5
 
 
-def test_drift_is_positive_where_the_policy_grew_surer():
-    assert rl_losses.drift(tensor([-1.0]), tensor([-4.0])).item() == 3
+def test_entropy_bonus_is_per_token():
+    logprobs = tensor([[-1.0, -5.0], [-4.0, 0.0]])
+    assert rl_losses.entropy_bonus(logprobs, tensor([2, 1])).tolist() == [3, 4]
+
+
+def test_a_spoken_turns_bonus_carries_to_its_answers():
+    bonuses = tensor([[[1.0, 2.0]], [[10.0, 20.0]]])
+    assert rl_losses.dialogue_bonus(bonuses).tolist() == [[[1, 2]], [[11, 21]]]
+
+
+def test_siblings_mean_leaves_the_sample_out():
+    assert rl_losses.siblings_mean(tensor([[1.0, 3.0, 8.0]])).tolist() == [[5.5, 4.5, 2]]
 
 
 def test_only_the_spoken_candidate_earns_the_future():

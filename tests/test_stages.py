@@ -10,11 +10,13 @@ import torch
 from tests.toys import DULL, TOPICS, TOY, tiny_model
 from training.data.batches import make_pairs
 from training.loop import fast_precision
+from training.networks.baseline import Baseline
 from training.plan import STAGES
 from training.rollout import draw_samples
 from training.stages import adversarial, likelihood, mutual_information, self_play
+from training.stages.rl_losses import baseline_loss
 from training.stages.soft_decode import soft_decode
-from training.stages.stage import Clock, Data
+from training.stages.stage import Clock, Data, Learner
 from training.validation import paper_replies
 
 PAIRS = make_pairs(TOY, weighted=True)
@@ -131,21 +133,23 @@ def test_daim_raises_information_in_both_directions(cnn):
     assert gain(history, "backward_information") > 0.05
 
 
-def test_mi_raises_coherence_against_frozen_judges(attention, pretrained, monkeypatch):
+def test_mi_raises_its_reward_against_frozen_judges(attention, pretrained, monkeypatch):
     monkeypatch.setattr(mutual_information, "RATE", 3e-3)
     history = run(attention, "mi", 60, progress=0.5)
-    assert gain(history, "coherence") > 0.05
+    assert gain(history, "reward") > 0.03
+    assert dull_share(attention) < dull_share(pretrained["attention"]) - 0.1
     assert same_weights(attention.scorer, pretrained["attention"].forward)
     assert same_weights(attention.backward, pretrained["attention"].backward)
 
 
-def test_the_baseline_learns_the_part_of_a_reward_that_the_context_decides(attention, monkeypatch):
-    def by_context(_, contexts, replies):
-        return [-3.0 if context[-1] in TOPICS else -1.0 for context in contexts]
-
-    monkeypatch.setattr(mutual_information, "rate_coherence", by_context)
-    errors = [metrics["baseline_error"] for metrics in run(attention, "mi", 60)]
-    assert errors[-1] < errors[0] / 2
+def test_the_baseline_learns_a_reward_from_the_context():
+    torch.manual_seed(0)
+    baseline, contexts, rewards = Baseline(4), torch.eye(4), torch.tensor([-3.0, -1.0, 0.0, 2.0])
+    learner = Learner(baseline, 3e-2)
+    for step in range(100):
+        error = baseline_loss(baseline(contexts, torch.zeros(4)), rewards)
+        learner.descend(error, Clock(step, step / 100))
+    assert error < 0.1
 
 
 def test_forced_tokens_come_from_the_true_reply(attention):

@@ -72,9 +72,9 @@ def ctrl_c():
     [
         ("cnn-lstm", "seq2seq", 10, "likelihood"),
         ("cnn-lstm", "cgan", 2, "discriminator"),
-        ("cnn-lstm", "cgan", 10, "cgan"),
-        ("attention", "aim", 10, "aim"),
-        ("cnn-lstm", "daim", 10, "daim"),
+        ("cnn-lstm", "cgan", 18, "cgan"),
+        ("attention", "aim", 18, "aim"),
+        ("cnn-lstm", "daim", 18, "daim"),
         ("cnn-lstm", "mi", 10, "mi"),
         ("attention", "rl", 12, "rl"),
     ],
@@ -92,7 +92,7 @@ def test_resume_is_exact(tiny, tmp_path, after_step, network, method, stop, stag
 
 def test_a_killed_process_resumes_exactly(tiny, tmp_path):
     def start(out, *extra):
-        command = [sys.executable, "-m", "training.train", "--data", SAMPLE, "--steps", "150"]
+        command = [sys.executable, "-m", "training.train", "--data", SAMPLE, "--steps", "130"]
         return subprocess.Popen([*command, "--init", tiny / "attention", "--out", out, *extra])
 
     assert start(tmp_path / "whole").wait() == 0

@@ -52,12 +52,13 @@ def fast_precision(device: torch.device) -> torch.autocast:
 
 def stage_progress(progress: Progress) -> float:
     """How much of its share of the budget the current stage has used. Each gets a step."""
-    shares = [STAGES[name].share for name in progress.stages]
-    share = shares[0] / sum(shares)
+    stages = [STAGES[name] for name in progress.stages]
     if progress.steps_left is not None:
-        steps = min(round(progress.steps_left * share), progress.steps_left - len(shares) + 1)
+        share = stages[0].step_share / sum(stage.step_share for stage in stages)
+        steps = min(round(progress.steps_left * share), progress.steps_left - len(stages) + 1)
         return progress.step / max(1, steps)
     assert progress.seconds_left is not None
+    share = stages[0].time_share / sum(stage.time_share for stage in stages)
     return progress.seconds / max(progress.seconds_left * share, 1e-9) if progress.step else 0.0
 
 

@@ -80,6 +80,11 @@ class Model:
         scorer = TorchNetwork(self.scorer) if "scorer" in self.parts else forward
         return Speaker(self.tokenizer, forward, backward, scorer, self.manifest.decoding)
 
+    def judge(self) -> Speaker:
+        """A speaker whose scorer stays as it is while the forward model trains."""
+        self.part("scorer")
+        return self.speaker()
+
     def _create(self, name: str) -> nn.Module:
         shape = self.manifest.architecture
         match name:

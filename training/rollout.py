@@ -84,13 +84,16 @@ class Samples:
     ids: list[Ids]
     texts: list[str]
 
-    def logprobs(self, other: Policy | None = None) -> Tensor:
-        """Of the sampled tokens, [B, T], with gradients; under `other` if it is given."""
-        return (other or self.policy).logprobs(self.prompts, self.ids, self.latent)
+    def logprobs(self) -> Tensor:
+        """Of the sampled tokens, [B, T], with gradients."""
+        return self.policy.logprobs(self.prompts, self.ids, self.latent)
 
-    @property
-    def lengths(self) -> Tensor:
-        return torch.tensor([len(ids) for ids in self.ids], device=self.latent.device)
+    @torch.no_grad()
+    def text_logprobs(self, tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
+        """The same for the texts, tokenized as the rewards read them; and their lengths [B]."""
+        targets = [tokenizer.target(text) for text in self.texts]
+        lengths = torch.tensor([len(target) for target in targets], device=self.policy.device)
+        return self.policy.logprobs(self.prompts, targets), lengths
 
 
 def draw_samples(

@@ -22,10 +22,10 @@ from training.stages.stage import Clock, Data, Learner, Metrics, Stage
 
 BATCH = 48
 INFORMATION_CONTEXTS, INFORMATION_SAMPLES = 12, 4
-GENERATOR_RATE, DISCRIMINATOR_RATE = 2e-4, 2e-4
+GENERATOR_RATE, DISCRIMINATOR_RATE = 3e-4, 8e-4
 TEMPERATURE = 0.5  # tau
-LIKELIHOOD_WEIGHT = 4.0
-MATCHING_WEIGHT = 0.2
+LIKELIHOOD_WEIGHT = 1.0
+MATCHING_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Contest:
 class Cgan(Stage):
     """Equation 1 with lambda = 0."""
 
-    share = 2.0
+    time_share, step_share = 2.0, 3
     information_weight: ClassVar[float] = 0.0  # lambda
     directions: ClassVar[dict[Direction, float]] = {"forward": 1.0}
 
@@ -128,5 +128,5 @@ class Aim(Cgan):
 class Daim(Aim):
     """Equation 7: the same again in mirror image, with q generating and p reconstructing."""
 
-    share = 3.0
+    time_share = 3.0
     directions: ClassVar[dict[Direction, float]] = {"forward": 1.0, "backward": 0.5}

@@ -27,7 +27,7 @@ def teacher_forced(policy: Policy, examples: Examples) -> Tensor:
 
 
 class Likelihood(Stage):
-    share = 6.0
+    time_share, step_share = 6.0, 30
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)

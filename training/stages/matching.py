@@ -23,7 +23,7 @@ def embed_pairs(model: Model, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
 
 
 class Matching(Stage):
-    share = 0.5
+    time_share, step_share = 0.5, 12
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)

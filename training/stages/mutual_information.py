@@ -1,11 +1,11 @@
 """The second stage of Li et al. 2016: policy gradient on coherence, r3.
 
-Departures: r3's fluency term is capped; the baseline does not read the sample; and a KL penalty
-and likelihood guard against gibberish.
+Departures: an entropy bonus; a baseline that does not read the sample; and likelihood throughout.
 """
 
+from statistics import fmean
+
 import torch
-from torch import Tensor
 
 from server.rewards import rate_coherence
 from training.data.batches import encode
@@ -14,8 +14,7 @@ from training.rollout import draw_samples
 from training.stages.likelihood import likelihood_loss, teacher_forced
 from training.stages.rl_losses import (
     baseline_loss,
-    blandness,
-    drift,
+    entropy_bonus,
     forced_tokens,
     policy_gradient_loss,
     siblings_mean,
@@ -25,21 +24,15 @@ from training.stages.stage import Clock, Data, Metrics, Stage
 POOL = 48  # pairs a step: all for likelihood, and the first few as contexts
 CONTEXTS, CANDIDATES = 16, 4
 RATE, BASELINE_RATE = 3e-4, 2e-3
-KL_WEIGHT = 0.03
 LIKELIHOOD_WEIGHT = 0.5
 
 
-def centred(values: Tensor) -> Tensor:
-    return values - values.mean()
-
-
 class MutualInformation(Stage):
-    share = 1.5
+    time_share, step_share = 1.5, 2
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
-        self._scorer = model.scorer
-        self._judge = model.speaker()
+        self._judge = model.judge()
         self.learn("forward", RATE)
         self.learn("baseline", BASELINE_RATE)
 
@@ -56,31 +49,27 @@ class MutualInformation(Stage):
             prefixes=[target[:forced] for target in true.targets],
         )
         rated = rate_coherence(self._judge, [pair.context for pair in pairs], samples.texts)
+        bonus = entropy_bonus(*samples.text_logprobs(self.tokenizer))
+        rewards = bonus + torch.tensor(rated, dtype=torch.float32, device=policy.device)
         with torch.no_grad():
-            states = self._scorer.embed(policy.tensor(true.prompts))
-            frozen = samples.logprobs(self._scorer)
-        coherence = torch.tensor(rated, dtype=torch.float32, device=policy.device)
-        bland = blandness(frozen.sum(1) / samples.lengths)
-        rewards = centred(coherence - bland)
+            states = self.model.scorer.embed(policy.tensor(true.prompts))
         siblings = siblings_mean(rewards.view(-1, CANDIDATES)).flatten()
         predicted = self.model.part("baseline")(states, siblings)
 
         logprobs = samples.logprobs()
-        sampled = logprobs[:, forced:].sum(1)
-        kl = drift(sampled, frozen[:, forced:].sum(1))
         anchor = teacher_forced(policy, encode(self.tokenizer, pool, "forward"))
         loss = (
             likelihood_loss(logprobs[:, :forced])
-            + policy_gradient_loss(sampled, centred(rewards - predicted - KL_WEIGHT * kl))
+            + policy_gradient_loss(logprobs[:, forced:].sum(1), rewards - predicted)
             + LIKELIHOOD_WEIGHT * likelihood_loss(anchor)
         )
         error = baseline_loss(predicted, rewards)
         self.learners["forward"].descend(loss, clock)
         self.learners["baseline"].descend(error, clock)
         return {
-            "reward": (coherence - bland).mean().item(),
-            "coherence": coherence.mean().item(),
-            "kl": kl.mean().item(),
+            "reward": rewards.mean().item(),
+            "coherence": fmean(rated),
+            "entropy": bonus.mean().item(),
             "baseline_error": error.item(),
             "forced_tokens": forced,
         }

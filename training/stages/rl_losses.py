@@ -6,7 +6,6 @@ from torch import Tensor
 FIRST_FORCED_TOKENS = 12
 FORCING_SHARE = 0.5  # of the MI stage
 FIRST_TURNS, LAST_TURNS = 2, 5
-FLUENT_ENOUGH = 0.25  # a quantile of a batch's samples
 
 
 def policy_gradient_loss(logprobs: Tensor, advantages: Tensor) -> Tensor:
@@ -19,18 +18,25 @@ def baseline_loss(predicted: Tensor, rewards: Tensor) -> Tensor:
     return (predicted - rewards).square().mean()
 
 
-def drift(logprobs: Tensor, frozen_logprobs: Tensor) -> Tensor:
-    """log p(a) - log p_frozen(a). Over the policy's own samples, its mean is their KL."""
-    return (logprobs - frozen_logprobs).detach()
+def entropy_bonus(logprobs: Tensor, lengths: Tensor) -> Tensor:
+    """-log p_policy(a) / N_a, from token log-probabilities [B, T]. Training adds it to r3.
 
-
-def blandness(fluency: Tensor) -> Tensor:
-    """How far each log p_frozen(a) / N_a is above what counts as fluent.
-
-    That term of r3 is highest for "I don't know" and outweighs the other, so training on r3 as it
-    stands makes a model duller. Taking this back leaves a penalty for the least fluent samples.
+    r3's first term, log p_frozen(a) / N_a, is highest for "I don't know" and outweighs the
+    second, so r3 alone makes a model duller. With this, that term is a KL penalty per token: it
+    still punishes gibberish, but no longer pays for being predictable.
     """
-    return (fluency - fluency.quantile(FLUENT_ENOUGH)).clamp(min=0)
+    return -logprobs.detach().sum(1) / lengths
+
+
+def dialogue_bonus(bonuses: Tensor) -> Tensor:
+    """Each candidate's entropy bonus, plus that of the turn it answers. [turns, dialogues, *].
+
+    A spoken turn is the target of the next r3's second term, log q(a | answer) / N_a, and would
+    be paid there too for being predictable. With this, that term is mutual information.
+    """
+    answered = torch.zeros_like(bonuses[:, :, :1])
+    answered[1:] = bonuses[:-1, :, :1]
+    return bonuses + answered
 
 
 def siblings_mean(rewards: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """The third stage of Li et al. 2016: two agents talk, and maximise their summed future reward.
 
-Departures: of each step's candidates only one is answered, so cost is linear in turns; r3's
-fluency term is capped; a turn that would end the dialogue is penalised; and a KL penalty and
-likelihood guard against gibberish.
+Departures: of each step's candidates only one is answered, so cost is linear in turns; an entropy
+bonus; and likelihood throughout.
 """
 
 from collections.abc import Sequence
@@ -12,15 +11,15 @@ import numpy as np
 import torch
 
 from server.rewards import COHERENCE_WEIGHT, rate_ease
-from server.selfplay import Dialogue, early_ending, self_play
+from server.selfplay import Dialogue, self_play
 from training.data.batches import Pair, encode
 from training.model import Model
 from training.rollout import Samples, draw_samples
 from training.stages.likelihood import likelihood_loss, teacher_forced
 from training.stages.rl_losses import (
-    blandness,
+    dialogue_bonus,
     dialogue_turns,
-    drift,
+    entropy_bonus,
     policy_gradient_loss,
     self_play_advantages,
 )
@@ -30,18 +29,15 @@ POOL = 48  # pairs a step: all for likelihood, and the best few as openings
 DIALOGUES = 8
 CANDIDATES = 5
 RATE = 3e-4
-KL_WEIGHT = 0.02
 LIKELIHOOD_WEIGHT = 0.5
-ENDING_PENALTY = 1.0
 
 
 class SelfPlay(Stage):
-    share = 2.5
+    time_share, step_share = 2.5, 3
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
-        self._scorer = model.scorer
-        self._judge = model.speaker()
+        self._judge = model.judge()
         self.learn("forward", RATE)
 
     def openings(self, pairs: Sequence[Pair]) -> list[Dialogue]:
@@ -52,16 +48,11 @@ class SelfPlay(Stage):
     def step(self, clock: Clock) -> Metrics:
         policy, pairs = self.model.forward, self.draw(POOL, clock)
         drawn: list[Samples] = []
-        endings: list[bool] = []
 
         def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
             prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * CANDIDATES]
             samples = draw_samples(policy, self.tokenizer, prompts, self._judge.decoding.max_tokens)
             drawn.append(samples)
-            endings.extend(
-                early_ending(dialogues[row // CANDIDATES], text) is not None
-                for row, text in enumerate(samples.texts)
-            )
             return [samples.texts[i : i + CANDIDATES] for i in range(0, len(prompts), CANDIDATES)]
 
         # Rewards are mostly negative, so a dialogue that could end early would be paid to.
@@ -71,19 +62,10 @@ class SelfPlay(Stage):
         rewards = torch.tensor(totals, device=policy.device)
 
         logprobs = torch.stack([samples.logprobs().sum(1) for samples in drawn]).view_as(rewards)
-        with torch.no_grad():
-            frozen = torch.stack([samples.logprobs(self._scorer).sum(1) for samples in drawn])
-        kl = drift(logprobs, frozen.view_as(rewards))
-        bland = blandness(frozen / torch.stack([samples.lengths for samples in drawn]))
-        fatal = torch.tensor(endings, dtype=torch.float32, device=policy.device)
-        guarded = (
-            rewards
-            - COHERENCE_WEIGHT * bland.view_as(rewards)
-            - ENDING_PENALTY * fatal.view_as(rewards)
-            - KL_WEIGHT * kl
-        )
+        bonus = torch.stack([entropy_bonus(*s.text_logprobs(self.tokenizer)) for s in drawn])
+        rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
         true = teacher_forced(policy, encode(self.tokenizer, pairs, "forward"))
-        loss = policy_gradient_loss(logprobs, self_play_advantages(guarded))
+        loss = policy_gradient_loss(logprobs, self_play_advantages(rewards))
         self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * likelihood_loss(true), clock)
 
         rated = [r for moves in play for move in moves for r in move.rewards]
@@ -92,7 +74,6 @@ class SelfPlay(Stage):
             "ease": fmean(r.ease for r in rated),
             "flow": fmean(r.flow for r in rated if r.flow is not None),
             "coherence": fmean(r.coherence for r in rated),
-            "kl": kl.mean().item(),
-            "endings": fmean(endings),
+            "entropy": bonus.mean().item(),
             "turns": turns,
         }

@@ -68,7 +68,9 @@ class Stage(ABC):
     The loop seeds PyTorch before every step.
     """
 
-    share: ClassVar[float]  # of a run's budget, relative to its other stages
+    # Of --minutes and of --steps, relative to a run's other stages. Steps differ widely in cost.
+    time_share: ClassVar[float]
+    step_share: ClassVar[float]
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         self.model, self.data, self.seed = model, data, seed

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Retrain every shipped model from the public corpora, and replace exported/ with the results.
+# Run it again after an interruption: it skips finished models and resumes the unfinished one.
+# Arguments go to every training command, for example: scripts/retrain.sh --device cuda
+set -eu
+cd "$(dirname "$0")/.."
+make setup
+
+train() {
+    name=$1
+    shift
+    if [ -e "runs/$name.run/checkpoint.pt" ]; then
+        .venv/bin/python -m training.train "$@" --out "runs/$name" --resume
+    elif [ ! -e "runs/$name" ]; then
+        .venv/bin/python -m training.train "$@" --out "runs/$name"
+    fi
+    # A bare `python -m training.train` also writes to runs/, and must not be shipped by mistake.
+    grep -qF -- "$1 $2 $3 $4 $5 $6" "runs/$name/manifest.json" || {
+        echo "runs/$name was made by another command. Move it away first." >&2
+        exit 1
+    }
+}
+
+# A pass over the data is 8,271 likelihood steps.
+train seq2seq --method seq2seq --network cnn-lstm --steps 29000 "$@"
+train cgan --method cgan --init runs/seq2seq --steps 5000 "$@"
+train aim --method aim --init runs/seq2seq --steps 5000 "$@"
+train daim --method daim --init runs/seq2seq --steps 5000 "$@"
+train rl-base --method seq2seq --network attention --steps 21000 "$@"
+train rl-mi --method mi --init runs/rl-base --steps 700 "$@"
+train rl --method rl --init runs/rl-mi --steps 900 "$@"
+
+mkdir -p exported/baselines
+cp -R runs/seq2seq runs/aim runs/daim runs/rl exported/
+cp -R runs/cgan runs/rl-base runs/rl-mi exported/baselines/
