@@ -28,7 +28,7 @@ train aim --method aim --init runs/seq2seq --steps 5000 "$@"
 train daim --method daim --init runs/seq2seq --steps 5000 "$@"
 train rl-base --method seq2seq --network attention --steps 21000 "$@"
 train rl-mi --method mi --init runs/rl-base --steps 700 "$@"
-train rl --method rl --init runs/rl-mi --steps 900 "$@"
+train rl --method rl --init runs/rl-mi --steps 750 "$@"
 
 mkdir -p exported/baselines
 cp -R runs/seq2seq runs/aim runs/daim runs/rl exported/

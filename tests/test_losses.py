@@ -78,7 +78,8 @@ def test_only_the_spoken_candidate_earns_the_future():
     rewards = tensor([[[1.0, 3.0], [0.0, 0.0]], [[5.0, 1.0], [1.0, 1.0]]])
     # Futures of 5 and 1 are +2 and -2 from their mean, times 2 candidates.
     expected = [[[-1 + 4, 1], [0 - 4, 0]], [[2, -2], [0, 0]]]
-    assert rl_losses.self_play_advantages(rewards).tolist() == expected
+    assert rl_losses.self_play_advantages(rewards, 1).tolist() == expected
+    assert rl_losses.self_play_advantages(rewards, 0.25)[0].tolist() == [[0, 1], [-1, 0]]
 
 
 @pytest.mark.parametrize(

@@ -44,18 +44,18 @@ def siblings_mean(rewards: Tensor) -> Tensor:
     return (rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
 
 
-def self_play_advantages(rewards: Tensor) -> Tensor:
+def self_play_advantages(rewards: Tensor, future_weight: float) -> Tensor:
     """For J = E sum_i R(a_i, state_i). Both are [turns, dialogues, candidates].
 
     A candidate is measured against its siblings. The first of them was spoken, so it also earns
     the rewards of all later turns, against the other dialogues'. It alone carries that term,
-    which is therefore scaled by their number.
+    which is therefore scaled by their number. A `future_weight` of 1 is the paper's objective.
     """
     spoken = rewards[:, :, 0]
     future = spoken.flip(0).cumsum(0).flip(0) - spoken
     later = torch.zeros_like(rewards)
     later[:, :, 0] = (future - future.mean(1, keepdim=True)) * rewards.shape[2]
-    return rewards - rewards.mean(2, keepdim=True) + later
+    return rewards - rewards.mean(2, keepdim=True) + future_weight * later
 
 
 def forced_tokens(progress: float) -> int:

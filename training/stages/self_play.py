@@ -1,7 +1,7 @@
 """The third stage of Li et al. 2016: two agents talk, and maximise their summed future reward.
 
-Departures: of each step's candidates only one is answered, so cost is linear in turns; an entropy
-bonus; and likelihood throughout.
+Departures: of each step's candidates only one is answered, so cost is linear in turns; later turns
+count for less; an entropy bonus; and likelihood throughout.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,9 @@ POOL = 48  # pairs a step: all for likelihood, and the best few as openings
 DIALOGUES = 8
 CANDIDATES = 5
 RATE = 3e-4
-LIKELIHOOD_WEIGHT = 0.5
+LIKELIHOOD_WEIGHT = 0.25
+# At 1, the noise in later turns' rewards drowns the turn's own, and undoes the MI stage.
+FUTURE_WEIGHT = 0.2
 
 
 class SelfPlay(Stage):
@@ -65,7 +67,7 @@ class SelfPlay(Stage):
         bonus = torch.stack([entropy_bonus(*s.text_logprobs(self.tokenizer)) for s in drawn])
         rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
         true = teacher_forced(policy, encode(self.tokenizer, pairs, "forward"))
-        loss = policy_gradient_loss(logprobs, self_play_advantages(rewards))
+        loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
         self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * likelihood_loss(true), clock)
 
         rated = [r for moves in play for move in moves for r in move.rewards]
