@@ -15,7 +15,7 @@ GOOD = '{"turns": ["Hi", "Caf\u00e9\u2028?"]}'
 @pytest.mark.parametrize("text", [GOOD, f"\ufeff{GOOD}\r\n", f"\n  {GOOD}  \n\n", f"{GOOD}\r"])
 def test_files_as_people_save_them(tmp_path, text):
     (path := tmp_path / "chats.jsonl").write_bytes(text.encode())
-    assert read_jsonl(path) == [("Hi", "Caf\u00e9\u2028?")]
+    assert read_jsonl(path) == [("Hi", "Caf\u00e9 ?")]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from server.errors import RejoinderError
 from server.manifest import DataRecord
-from server.tokens import is_blank
+from server.tokens import is_blank, normalize
 
 Turns = tuple[str, ...]
 Split = Literal["train", "validation", "test"]
@@ -99,4 +99,4 @@ def _parse(line: str, place: str) -> Turns:
     for number, turn in enumerate(turns, start=1):
         if is_blank(turn):
             raise RejoinderError(f"{place}: turn {number} is blank.")
-    return tuple(turns)
+    return tuple(map(normalize, turns))  # so that spacing can't change a conversation's split
