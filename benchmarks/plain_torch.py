@@ -45,13 +45,18 @@ def respond(
             break
         logprobs, state = policy.step(state, torch.from_numpy(tokens))
 
-    texts = [tokenizer.text(ids) for ids in np.stack(steps, 1).tolist()]
-    forward = dict(zip(texts, totals.tolist(), strict=True))
+    forward, unscored = {}, {}
+    for ids, total in zip(np.stack(steps, 1).tolist(), totals.tolist(), strict=True):
+        reply = tokenizer.text(ids)
+        target = tokenizer.target(reply)
+        forward[reply] = total
+        # As in `/respond`, a score is that of the finished text, with Z at zero.
+        if policy.latent_size or tuple(ids[: len(target)]) != target:
+            unscored[reply] = target
+    if unscored:
+        scores = policy.logprobs([prompt] * len(unscored), list(unscored.values())).sum(1)
+        forward.update(zip(unscored, scores.tolist(), strict=True))
     replies = list(forward)
-    if policy.latent_size:  # scores are reported with Z at zero
-        targets = [tokenizer.target(reply) for reply in replies]
-        scores = policy.logprobs([prompt] * len(replies), targets).sum(1)
-        forward = dict(zip(replies, scores.tolist(), strict=True))
     backward = model.backward.logprobs(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.target(context[-1])] * len(replies),

@@ -14,20 +14,33 @@ from server.tokens import Ids, Tokenizer
 class Draft:
     text: str
     ids: Ids  # with the end token, unless `max_tokens` came first
-    logprob: float  # of `ids`, under the Z that made them
+    logprob: float  # of `ids`
 
 
 def decode(
-    network: Network, tokenizer: Tokenizer, prompts: Sequence[Ids], noise: Noise, max_tokens: int
+    network: Network,
+    tokenizer: Tokenizer,
+    prompts: Sequence[Ids],
+    noise: Noise,
+    max_tokens: int,
+    *,
+    score_at_zero: bool = False,
 ) -> list[Draft]:
-    """One reply per prompt, all stepped as one batch that shrinks as they end."""
+    """One reply per prompt, all stepped as one batch that shrinks as they end.
+
+    With `score_at_zero`, log-probabilities are those at Z = 0. They come from twin rows that are
+    fed the same tokens, which costs less than a second pass.
+    """
+    twins = score_at_zero and noise.latent.any()
     count = len(prompts)
     tokens = np.zeros((count, max_tokens), dtype=np.int64)
     lengths = np.full(count, max_tokens)
     totals = np.zeros(count)
     rows = silent = np.arange(count)
-    logprobs, state = network.start(prompts, noise.latent)
+    latent = np.concatenate([noise.latent, 0 * noise.latent]) if twins else noise.latent
+    both, state = network.start([*prompts, *prompts] if twins else prompts, latent)
     for step in range(max_tokens):
+        logprobs, scored = both[: len(rows)], both[-len(rows) :]
         logprobs[:, tokenizer.banned] = -np.inf
         # A reply must show something. Its first token may be a bare space; its second not.
         if step < 2:
@@ -38,15 +51,16 @@ def decode(
         if step == 0:
             silent = np.flatnonzero((chosen[:, None] == tokenizer.blank).any(1))
         tokens[rows, step] = chosen
-        totals[rows] += logprobs[np.arange(len(rows)), chosen]
+        totals[rows] += scored[np.arange(len(rows)), chosen]
 
-        going = np.flatnonzero(chosen != tokenizer.end)
-        if len(going) < len(rows):
+        if tokenizer.end in chosen.tolist():
+            going = np.flatnonzero(chosen != tokenizer.end)
             lengths[rows[chosen == tokenizer.end]] = step + 1
-            rows, chosen, state = rows[going], chosen[going], network.keep(state, going)
+            kept = np.concatenate([going, going + len(rows)]) if twins else going
+            rows, chosen, state = rows[going], chosen[going], network.keep(state, kept)
         if not len(rows) or step + 1 == max_tokens:
             break
-        logprobs, state = network.step(state, chosen)
+        both, state = network.step(state, np.concatenate([chosen, chosen]) if twins else chosen)
 
     replies = [tuple(row[:length].tolist()) for row, length in zip(tokens, lengths, strict=True)]
     return [

@@ -14,7 +14,7 @@ from server.network import Floats, Ints, Speaker
 
 SHORTLIST = 32
 # At step s, token t gets value (t + STRIDE s) mod GUMBELS.
-GUMBELS, STRIDE = 1021, 389
+GUMBELS, STRIDE = 509, 197
 
 
 class Noise(Protocol):

@@ -26,7 +26,9 @@ def ranked_replies(
         keys = [(*key, index) for index in range(first, first + count)]
         noise = NoiseVectors(speaker, keys, sampling.noise_scale)
         max_tokens = sampling.max_tokens or defaults.max_tokens
-        drafts = decode(speaker.forward, tokenizer, [prompt] * count, noise, max_tokens)
+        drafts = decode(
+            speaker.forward, tokenizer, [prompt] * count, noise, max_tokens, score_at_zero=True
+        )
         return {draft.text: draft for draft in drafts}
 
     drafts = draw(0)
@@ -44,11 +46,9 @@ def ranked_replies(
             drafts |= draw(count)
             texts = [t for t in drafts if repetition(t) <= 1] or [min(drafts, key=repetition)]
 
-    # A score must depend on the text alone. Decoding's does, unless Z or odd tokens entered it.
+    # A score must depend on the text alone. Decoding's does, unless it was cut or oddly spelled.
     known = {
-        text: drafts[text].logprob
-        for text in texts
-        if not speaker.forward.latent_size and drafts[text].ids == tokenizer.target(text)
+        text: drafts[text].logprob for text in texts if drafts[text].ids == tokenizer.target(text)
     }
     weight = defaults.mmi_weight if sampling.mmi_weight is None else sampling.mmi_weight
     return rerank(speaker, context, texts, weight, known), truncated
