@@ -26,15 +26,13 @@ COLOURS = {"ease": "#009e73", "flow": "#e69f00", "coherence": "#56b4e9", "total"
 
 
 def reward_table(turns: Sequence[Turn]) -> pd.DataFrame:
+    # A missing flow keeps its row: the plot takes its colours from the first table that it gets.
     rows = [
-        (number, name, round(value, 2))
+        (number, name, value if value is None else round(value, 2))
         for number, turn in enumerate(turns, start=1)
         for name, value in turn.rewards
-        if value is not None
     ]
-    # The plot takes its axis types from the first table, which is empty.
-    types = {"Turn": int, "Reward": str, "Value": float}
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+    return pd.DataFrame(rows, columns=["Turn", "Reward", "Value"])
 
 
 def self_play_tab(engine: Engine) -> None:
@@ -47,12 +45,10 @@ def self_play_tab(engine: Engine) -> None:
             dialogue = transcript("dialogue", "Press Start. Speaker A answers the opening.")
             status = gr.Markdown(elem_id="status")
             plot = gr.LinePlot(
-                reward_table([]),
                 x="Turn",
                 y="Value",
                 color="Reward",
                 color_map=COLOURS,
-                colors_in_legend=list(COLOURS),
                 x_axis_format="d",
                 label="Rewards, as speaker A's scorer rates both sides",
                 elem_id="rewards",
