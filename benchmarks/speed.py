@@ -26,7 +26,7 @@ from training.model import Model
 
 Ask = Callable[[int, Pair], list[str]]
 
-TRIAL_CONTEXTS = 20
+TRIAL_CONTEXTS, TRIAL_ROUNDS = 20, 4
 # The two sides take turns, so that both meet the same drift in the machine's speed.
 BLOCK = 25
 SETTLE_SECONDS = 0.3  # for the other side's threads to stop spinning
@@ -48,10 +48,10 @@ def tune_torch(ask: Ask, work: Sequence[tuple[int, Pair]], cores: int) -> str:
     def trial(setting: tuple[int, bool]) -> float:
         torch.set_num_threads(setting[0])
         torch.backends.mkldnn.enabled = setting[1]  # type: ignore[assignment]
-        timed(ask, work)
         return median(ms for ms, _ in timed(ask, work))
 
-    best = min(product({1, cores}, (True, False)), key=trial)
+    # Several rounds, so that neither warm-up nor a slow moment decides.
+    best = min(list(product({1, cores}, (True, False))) * TRIAL_ROUNDS, key=trial)
     trial(best)
     return f"{best[0]} thread(s), oneDNN {'on' if best[1] else 'off'}"
 

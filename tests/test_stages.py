@@ -159,9 +159,17 @@ def test_forced_tokens_come_from_the_true_reply(attention):
     assert {ids[:2] for ids in samples.ids} == {start}
 
 
-def test_self_play_raises_its_reward(attention, monkeypatch):
-    monkeypatch.setattr(self_play, "RATE", 3e-3)
-    assert gain(run(attention, "rl", 40), "reward") > 0.03
+def test_self_play_raises_its_reward_and_drops_the_dull_reply(attention, monkeypatch):
+    def reward(rate, steps):
+        monkeypatch.setattr(self_play, "RATE", rate)
+        return fmean(metrics["reward"] for metrics in run(attention, "rl", steps))
+
+    monkeypatch.setattr(self_play, "LIKELIHOOD_WEIGHT", 0.0)
+    monkeypatch.setattr("server.rewards.DULL_REPLIES", (DULL,))  # the others aren't in its language
+    before, dull = reward(0.0, 15), dull_share(attention)
+    reward(3e-3, 60)
+    assert reward(0.0, 15) > before + 0.02
+    assert dull_share(attention) < dull - 0.1
 
 
 def test_mixed_precision_gradients_hold_for_one_word_prompts(cnn):

@@ -113,7 +113,7 @@ def test_self_play_streams_turns_plots_rewards_and_says_why_it_ended(visit):
     expect(page.locator("#status")).to_contain_text("ended because it reached the turn limit")
     expect(turns).to_have_count(9)
     expect(turns.nth(2)).to_contain_text("B (rl): ")
-    expect(page.locator("#rewards .mark-line path[d*=L]").first).to_be_attached()
+    expect(page.locator("#rewards .mark-line path[d*=L][stroke^='#']")).to_have_count(4)
     for reward in ("ease", "flow", "coherence", "total"):
         expect(page.locator("#rewards svg").get_by_text(reward, exact=True)).to_be_visible()
 
