@@ -73,9 +73,10 @@ def train(options: Options, command: str) -> None:
         run = new_run(options, corpus, device, command)
 
     training, validation = split(corpus)
+    held_out = "validation reuses them" if validation is training else "the rest are held out"
     print(
         f"Stages: {', '.join(run.progress.stages) or 'export'}. Training on {len(training):,} of "
-        f"{len(corpus.conversations):,} conversations; the rest are held out.",
+        f"{len(corpus.conversations):,} conversations; {held_out}.",
         file=sys.stderr,
     )
     data = Data(
