@@ -1,1 +1,1 @@
-"""One file per training stage, each with its losses and their equations."""
+"""The training stages. The papers' equations are in `aim_losses.py` and `rl_losses.py`."""

@@ -11,6 +11,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from server.tokens import Ids
 from training.data.batches import Direction, Pair, encode, encode_turns
 from training.model import Model
 from training.rollout import draw_samples
@@ -52,9 +53,10 @@ class Cgan(Stage):
     def step(self, clock: Clock) -> Metrics:
         pairs = self.draw(BATCH, clock)
         messages, replies = matching.embed_pairs(self.model, pairs)
+        examples = {way: encode(self.tokenizer, pairs, way) for way in self.model.policies}
         likelihood = torch.stack(
             [
-                likelihood_loss(teacher_forced(policy, encode(self.tokenizer, pairs, way)))
+                likelihood_loss(teacher_forced(policy, examples[way]))
                 for way, policy in self.model.policies.items()
             ]
         ).sum()
@@ -64,7 +66,7 @@ class Cgan(Stage):
         metrics = {"likelihood": likelihood.item(), "matching": mismatch.item()}
 
         for way, weight in self.directions.items():
-            contest = self.contest(way, pairs, messages, replies)
+            contest = self.contest(way, examples[way].prompts, messages, replies)
             generators = generators - weight * contest.for_generator
             discriminator = discriminator + weight * contest.for_discriminator
             metrics[f"{way}_gan"] = contest.for_generator.item()
@@ -78,7 +80,7 @@ class Cgan(Stage):
         return metrics
 
     def contest(
-        self, way: Direction, pairs: Sequence[Pair], messages: Tensor, replies: Tensor
+        self, way: Direction, prompts: Sequence[Ids], messages: Tensor, replies: Tensor
     ) -> Contest:
         """Generate one side of each pair, and have the discriminator hold it to the true one."""
         judge, policy = self.model.discriminator, self.model.policies[way]
@@ -86,8 +88,8 @@ class Cgan(Stage):
         ids, one_hots = soft_decode(
             policy,
             self.tokenizer,
-            encode(self.tokenizer, pairs, way).prompts,
-            policy.draw_latent(len(pairs)),
+            prompts,
+            policy.draw_latent(len(prompts)),
             self.model.manifest.decoding.max_tokens,
             TEMPERATURE,
         )
