@@ -12,7 +12,13 @@ START_SECONDS = 120
 
 @contextmanager
 def running_server(*arguments: str) -> Iterator[str]:
-    """Yield the URL of `python -m server`, once it listens on a free loopback port."""
+    with server_process(*arguments) as (url, _):
+        yield url
+
+
+@contextmanager
+def server_process(*arguments: str) -> Iterator[tuple[str, int]]:
+    """Yield the URL and process id of `python -m server`, once it listens on a loopback port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     process = subprocess.Popen(
@@ -24,7 +30,7 @@ def running_server(*arguments: str) -> Iterator[str]:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError("The server did not start.")
             time.sleep(0.1)
-        yield f"http://127.0.0.1:{address[1]}"
+        yield f"http://127.0.0.1:{address[1]}", process.pid
     finally:
         process.kill()
         process.wait()

@@ -2,8 +2,9 @@
 
 import os
 
-# ONNX Runtime reads this once, as it starts.
+# The libraries read these once, as they start.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from server.engine import Engine
 

@@ -9,7 +9,7 @@ import uvicorn
 
 from server.api import create_app
 from server.device import Device
-from server.engine import PREFERRED_MODEL, Engine
+from server.engine import OFFLINE_MODEL, PREFERRED_MODEL, Engine
 from server.errors import RejoinderError
 from server.manifest import SHIPPED
 
@@ -26,12 +26,19 @@ def main(arguments: Sequence[str]) -> None:
     add("--host", default="127.0.0.1", help="default: %(default)s, this machine only")
     add("--port", type=port, default=8000, help="default: %(default)s")
     add("--models", metavar="DIR", default=SHIPPED, help="a folder of bundles (default: ours)")
-    add("--model", metavar="NAME", help=f"the default model ({PREFERRED_MODEL}, or the first)")
+    add("--model", metavar="NAME", help=f"default: {PREFERRED_MODEL}, {OFFLINE_MODEL} or the first")
+    add(
+        "--backbone",
+        metavar="DIR",
+        action="append",
+        default=[],
+        help="a copy of a chat model's backbone, to use in place of the hub; may be repeated",
+    )
     add("--device", choices=get_args(Device), default="auto", help="auto: CUDA if it loads")
     add("--no-ui", action="store_true", help="serve the API alone")
     options = parser.parse_args(arguments)
     try:
-        engine = Engine(options.models, options.model, options.device)
+        engine = Engine(options.models, options.model, options.device, options.backbone)
     except RejoinderError as error:
         sys.exit(f"error: {error}")
     app = create_app(engine)

@@ -2,15 +2,13 @@
 
 import logging
 import secrets
-import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from server.bundle import load_speaker
 from server.device import Device, choose_provider
-from server.errors import BundleError, RejoinderError, UnknownModelError
-from server.manifest import MANIFEST_FILE, SHIPPED, Manifest, read_manifest
+from server.errors import BackboneError, UnknownModelError
+from server.manifest import SHIPPED
 from server.network import Speaker
 from server.reply import ranked_replies
 from server.schemas import (
@@ -25,8 +23,10 @@ from server.schemas import (
     Turn,
 )
 from server.selfplay import Dialogue, self_play
+from server.shelf import Shelf
 
-PREFERRED_MODEL = "daim"
+PREFERRED_MODEL = "chat-sft"
+OFFLINE_MODEL = "daim"
 
 logger = logging.getLogger(__name__)
 
@@ -38,23 +38,38 @@ class Engine:
     """
 
     def __init__(
-        self, models: str | Path = SHIPPED, model: str | None = None, device: Device = "auto"
+        self,
+        models: str | Path = SHIPPED,
+        model: str | None = None,
+        device: Device = "auto",
+        backbones: Sequence[str | Path] = (),
     ) -> None:
         self.provider = choose_provider(device)
-        self._folder = Path(models)
-        self._manifests = _find_bundles(self._folder)
-        self._speakers: dict[str, Speaker] = {}
-        self._loading = threading.Lock()
-        names = list(self._manifests)
-        self.default = model or (PREFERRED_MODEL if PREFERRED_MODEL in names else names[0])
-        self._speaker(self.default, "model")  # the others load on first use
+        self._shelf = Shelf(Path(models), self.provider, [Path(folder) for folder in backbones])
+        self.notice: str | None = None  # why the default is not the usual one
+        names = list(self._shelf.manifests)
+        usual = next(name for name in (PREFERRED_MODEL, OFFLINE_MODEL, *names) if name in names)
+        self.default = self._known(model or usual, "model")
+        try:
+            self._shelf.pin(self.default)  # the others load on first use
+        except BackboneError as error:
+            if model or OFFLINE_MODEL not in names or usual == OFFLINE_MODEL:
+                raise
+            self.notice = (
+                f"{usual} is unavailable, so the default model is the weaker {OFFLINE_MODEL}. "
+                f"{error}"
+            )
+            logger.warning("%s", self.notice)
+            self.default = OFFLINE_MODEL
+            self._shelf.pin(self.default)
 
     def models(self) -> Models:
         return Models(
             default=self.default,
+            notice=self.notice,
             models=[
                 ModelInfo(name=name, family=m.family, method=m.method, decoding=m.decoding)
-                for name, m in self._manifests.items()
+                for name, m in self._shelf.manifests.items()
             ],
         )
 
@@ -91,14 +106,13 @@ class Engine:
         return name, secrets.randbelow(2**31) if request.seed is None else request.seed
 
     def _speaker(self, name: str, field: str) -> Speaker:
-        if name not in self._manifests:
-            choices = ", ".join(self._manifests)
+        return self._shelf.speaker(self._known(name, field))
+
+    def _known(self, name: str, field: str) -> str:
+        if name not in self._shelf.manifests:
+            choices = ", ".join(self._shelf.manifests)
             raise UnknownModelError(field, f"There is no model {name!r}. Choose from: {choices}.")
-        if name not in self._speakers:
-            with self._loading:
-                if name not in self._speakers:
-                    self._speakers[name] = load_speaker(self._folder / name, self.provider)
-        return self._speakers[name]
+        return name
 
 
 def _play(
@@ -116,21 +130,3 @@ def _play(
         yield Turn(speaker="B" if number % 2 else "A", text=move.text, rewards=move.rewards[0])
         if move.ended:
             yield Outcome(ended=move.ended, seed=seed)
-
-
-def _find_bundles(folder: Path) -> dict[str, Manifest]:
-    manifests = {}
-    for path in sorted(folder.glob(f"*/{MANIFEST_FILE}")):
-        try:
-            manifests[path.parent.name] = read_manifest(path.parent)
-        except BundleError as error:
-            logger.warning("Skipping a model: %s", error)
-    if manifests:
-        return manifests
-    if (folder / MANIFEST_FILE).exists():
-        bundle = folder.resolve()
-        raise RejoinderError(
-            f"{folder} is one bundle, not a folder of them. "
-            f"Use --models {bundle.parent} --model {bundle.name}."
-        )
-    raise RejoinderError(f"{folder} holds no bundles (folders with a {MANIFEST_FILE}).")

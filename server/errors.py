@@ -9,6 +9,10 @@ class BundleError(RejoinderError):
     """A model folder can't be read."""
 
 
+class BackboneError(BundleError):
+    """A chat model's pretrained weights can't be had."""
+
+
 class UnknownModelError(RejoinderError):
     """A request's `field` names a model that isn't there."""
 

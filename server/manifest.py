@@ -1,20 +1,22 @@
 """`manifest.json`: what a bundle is, how to decode from it, and how it was trained."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from server.errors import BundleError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
 SHIPPED = Path(__file__).resolve().parent.parent / "exported"
 
 Method = Literal["seq2seq", "cgan", "aim", "daim", "mi", "rl"]
 NetworkKind = Literal["cnn-lstm", "attention"]
-Graph = Literal["encode", "step", "score", "embed"]
+Family = Literal["paper", "chat"]
+Graph = Literal["encode", "step", "score", "embed", "llama"]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # no path
 
 
 class Record(BaseModel):
@@ -26,6 +28,27 @@ class Architecture(Record):
     vocabulary: int
     embedding: int = 192
     hidden: int = 256
+
+
+class Pin(Record):
+    sha256: str
+    bytes: int
+
+
+class Backbone(Record):
+    """A pretrained model. One that has no `repository` on the hub travels in the bundle."""
+
+    repository: str | None = None
+    revision: str | None = Field(default=None, pattern="^[0-9a-f]{40}$")
+    files: dict[FileName, Pin]
+
+
+class Adapter(Record):
+    network: Literal["lora"] = "lora"
+    vocabulary: int
+    rank: int
+    alpha: int
+    backbone: Backbone
 
 
 class Decoding(Record):
@@ -61,9 +84,9 @@ class Version(BaseModel):
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
-    family: Literal["paper"] = "paper"
+    family: Family = "paper"
     method: Method
-    architecture: Architecture
+    architecture: Architecture | Adapter = Field(discriminator="network")
     decoding: Decoding = Decoding()
     training: list[StageRecord] = []
     # The graphs hold no weights. For each, the names of those that it takes from a network.

@@ -42,6 +42,7 @@ class Speaker:
     forward: Network  # p(reply | context), which does the talking
     backward: Network  # q(message | reply)
     scorer: Network  # the frozen forward model that rewards come from
+    backward_scorer: Network  # and the frozen backward one
     decoding: Decoding
 
     def without_logit_noise(self) -> Self:

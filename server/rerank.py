@@ -32,7 +32,7 @@ def rerank(
         forward.update(zip(unscored, scores.tolist(), strict=True))
     backward = speaker.backward.score(
         [tokenizer.backward_prompt(reply) for reply in replies],
-        [tokenizer.target(context[-1])] * len(replies),
+        [tokenizer.backward_target(context[-1])] * len(replies),
     )
     bonus = speaker.decoding.length_bonus
     candidates = [

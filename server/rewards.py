@@ -75,9 +75,9 @@ def rate_coherence(
         judge.scorer, [tokenizer.prompt(c) for c in seen], [tokenizer.target(r) for r in replies]
     )
     backward = _per_token(
-        judge.backward,
+        judge.backward_scorer,
         [tokenizer.backward_prompt(reply) for reply in replies],
-        [tokenizer.target(context[-1]) for context in seen],
+        [tokenizer.backward_target(context[-1]) for context in seen],
     )
     return semantic_coherence(forward, backward)
 

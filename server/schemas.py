@@ -135,6 +135,7 @@ class ModelInfo(BaseModel):
 
 class Models(BaseModel):
     default: str
+    notice: str | None = Field(description="Why the default is not the usual one, and the remedy.")
     models: list[ModelInfo]
 
 

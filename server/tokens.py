@@ -40,9 +40,10 @@ class Tokenizer(Protocol):
     def target(self, turn: str) -> Ids:
         """A turn as a model would produce it, the end token included."""
 
-    def text(self, ids: Sequence[int]) -> str: ...
+    def backward_target(self, message: str) -> Ids:
+        """The part of a fitted message that the backward model scores."""
 
-    def serialize(self) -> bytes: ...
+    def text(self, ids: Sequence[int]) -> str: ...
 
 
 def normalize(text: str) -> str:
@@ -101,6 +102,9 @@ class PieceTokenizer:
     def target(self, turn: str) -> Ids:
         return (*self._pieces.encode(normalize(turn)), END)
 
+    def backward_target(self, message: str) -> Ids:
+        return self.target(message)
+
     def text(self, ids: Sequence[int]) -> str:
         return " ".join(self._pieces.decode(list(ids)).split())
 
@@ -113,7 +117,7 @@ class PieceTokenizer:
         return list(self._pieces.encode(tail))
 
 
-def read_tokenizer(bundle: Path) -> Tokenizer:
+def read_tokenizer(bundle: Path) -> PieceTokenizer:
     try:
         return PieceTokenizer((bundle / TOKENIZER_FILE).read_bytes())
     except (OSError, RuntimeError, ValueError) as error:

@@ -1,3 +1,5 @@
+import json
+import shutil
 import subprocess
 import sys
 
@@ -7,7 +9,9 @@ from hypothesis import settings
 
 from benchmarks.serving import running_server
 from server import Engine
-from tests.toys import SAMPLE
+from server.engine import PREFERRED_MODEL
+from tests.hub import REVISION, running_hub
+from tests.toys import SAMPLE, write_backbone
 from training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -16,12 +20,19 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
-def models(tmp_path_factory):
+def backbone(tmp_path_factory):
+    return write_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, backbone):
     """A folder with a briefly trained bundle of each network, made by the real command."""
     folder = tmp_path_factory.mktemp("models")
     for method in ("daim", "rl"):
         arguments = ["--method", method, "--data", str(SAMPLE), "--steps", "10"]
         assert train.main([*arguments, "--out", str(folder / method)]) == 0
+        arguments += ["--backbone", str(backbone)]
+        assert train.main([*arguments, "--out", str(folder / f"tiny-{method}")]) == 0
     return folder
 
 
@@ -34,6 +45,28 @@ def engine(models):
 def server(models):
     with running_server("--models", str(models)) as url:
         yield url
+
+
+@pytest.fixture
+def hub(backbone, tmp_path, monkeypatch):
+    """The hub that new processes see, with an empty cache."""
+    with running_hub(backbone) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        yield hub
+
+
+@pytest.fixture(scope="session")
+def hub_models(models, tmp_path_factory):
+    """`daim`, and a tiny chat model under the default's name whose backbone is on the hub."""
+    folder = tmp_path_factory.mktemp("hub_models")
+    shutil.copytree(models / "daim", folder / "daim")
+    bundle = shutil.copytree(models / "tiny-daim", folder / PREFERRED_MODEL)
+    shutil.rmtree(bundle / "backbone")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["architecture"]["backbone"] |= {"repository": "tiny/llama", "revision": REVISION}
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    return folder
 
 
 @pytest.fixture

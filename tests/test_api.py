@@ -110,9 +110,9 @@ def test_serving_is_quiet_and_needs_neither_torch_nor_gradio(python, models):
     result = python(
         "-c",
         "import os, sys, server.__main__\n"
-        f"server.Engine({str(models)!r}).simulate('Hi')\n"
+        f"server.Engine({str(models)!r}).simulate('Hi', partner='tiny-rl')\n"
         "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'\n"
-        "assert not {'torch', 'training', 'gradio'} & set(sys.modules)",
+        "assert not {'torch', 'transformers', 'training', 'gradio'} & set(sys.modules)",
     )
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 

@@ -1,16 +1,18 @@
+import shutil
+import weakref
 from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from server import Engine
+from server import Engine, shelf
 from server.bundle import load_speaker
 from server.errors import RejoinderError
 from server.tokens import is_blank
 from server.words import PARROT_SHARE, Said
 
-MODELS = st.sampled_from(["daim", "rl"])
+MODELS = st.sampled_from(["daim", "rl", "tiny-rl"])
 MESSAGES = st.text(st.characters(codec="utf-8"), max_size=30).filter(lambda t: not is_blank(t))
 
 
@@ -28,16 +30,18 @@ def test_any_dialogue_gets_distinct_ordered_repeatable_candidates(
     assert len(set(texts(response))) == len(response.candidates)
     assert all(a.score >= b.score for a, b in pairwise(response.candidates))
     assert not any(is_blank(text) or set(text) & set("\ufffd\u2047") for text in texts(response))
-    assert response.truncated or len(history) < 2
+    assert response.truncated or len(history) < 2 or model == "tiny-rl"
 
 
-@pytest.mark.parametrize("model", ["daim", "rl"])
+@pytest.mark.parametrize("model", ["daim", "rl", "tiny-rl"])
 def test_log_probabilities_belong_to_the_text(engine, models, model):
     speaker = load_speaker(models / model)
     tokens, turns = speaker.tokenizer, ["Good morning!", "Did you sleep well?"]
     for c in engine.respond(turns[1], turns[:1], model=model, seed=0, candidates=24).candidates:
         forward = speaker.forward.score([tokens.prompt(turns)], [tokens.target(c.text)])
-        backward = speaker.backward.score([tokens.prompt([c.text])], [tokens.target(turns[1])])
+        backward = speaker.backward.score(
+            [tokens.backward_prompt(c.text)], [tokens.target(turns[1])]
+        )
         assert c.forward_logprob == pytest.approx(forward[0], abs=1e-3)
         assert c.backward_logprob == pytest.approx(backward[0], abs=1e-3)
 
@@ -95,6 +99,37 @@ def test_speakers_alternate_after_any_opening(engine, count):
     for turn, model in zip(result.turns, ["daim", "rl"] * 2, strict=True):
         assert turn.text == engine.respond(opening[-1], opening[:-1], model=model, **greedy).reply
         opening.append(turn.text)
+
+
+@pytest.mark.parametrize(
+    "pair", [("tiny-rl", "daim"), ("rl", "tiny-daim"), ("tiny-daim", "tiny-rl")]
+)
+def test_any_two_models_talk(engine, pair):
+    greedy, said = {"noise_scale": 0, "avoid_repeats": False, "max_tokens": 6}, ["Hi"]
+    result = engine.simulate(
+        said, model=pair[0], partner=pair[1], max_turns=4, stop_early=False, **greedy
+    )
+    for turn, model in zip(result.turns, pair * 2, strict=True):
+        assert turn.text == engine.respond(said[-1], said[:-1], model=model, **greedy).reply
+        said.append(turn.text)
+
+
+def test_only_the_default_and_the_recently_used_stay_loaded(models, tmp_path, monkeypatch):
+    for name in "abcde":
+        shutil.copytree(models / "tiny-rl", tmp_path / name)
+    loads = []
+
+    def load(folder, *rest):
+        speaker = load_speaker(folder, *rest)
+        loads.append((folder.name, weakref.ref(speaker.forward.session())))
+        return speaker
+
+    monkeypatch.setattr(shelf, "load_speaker", load)
+    engine = Engine(tmp_path)
+    replies = {engine.respond("Hi", model=name, seed=0).reply for name in "bcbdaec"}
+    assert len(replies) == 1
+    assert [name for name, _ in loads] == list("abcdec")
+    assert [name for name, session in loads if session()] == list("aec")
 
 
 def test_a_greedy_dialogue_stops_when_it_repeats(engine):

@@ -6,24 +6,34 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from torch import float16, float32
 
 from server import Engine
 from server.bundle import load_speaker
 from server.errors import BundleError
 from server.manifest import SHIPPED
-from tests.toys import CPU, SAMPLE
+from tests.toys import CPU, SAMPLE, tiny_chat_model, write_backbone
 from training.data.batches import encode, make_pairs, sample_pairs
 from training.data.conversations import read_files
+from training.export import export
 from training.model import Model
+from training.networks import lora
 
 PAIRS = make_pairs(read_files([SAMPLE]).conversations)
+TRAINED = ["daim", "rl", "tiny-daim", "tiny-rl"]
 BUNDLES = sorted(path.parent for path in SHIPPED.rglob("manifest.json"))
 
 
-@pytest.fixture(scope="module", params=["daim", "rl", *BUNDLES], ids=lambda p: str(p)[-20:])
+def onnx_and_torch(folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lora, "fast_dtype", lambda _: float32)
+        return load_speaker(folder), Model.from_bundle(folder, CPU).speaker()
+
+
+@pytest.fixture(scope="module", params=[*TRAINED, *BUNDLES], ids=lambda p: str(p)[-20:])
 def both(request, models):
     folder = models / request.param  # an absolute path stays as it is
-    return load_speaker(folder), Model.from_bundle(folder, CPU).speaker()
+    return onnx_and_torch(folder)
 
 
 def assert_close(first, second):
@@ -61,6 +71,27 @@ def test_steps_match_as_rows_drop_out(both, rows):
         ]
 
 
+LLAMA_3 = {"rope_type": "llama3", "rope_theta": 1e4, "factor": 8.0}
+LLAMA_3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"tie_word_embeddings": False, "num_key_value_heads": 4, "dtype": float32},
+        {"attention_bias": True, "mlp_bias": True, "head_dim": 16, "dtype": float16},
+        {"rope_parameters": LLAMA_3},
+    ],
+)
+def test_other_llamas_match_too(tmp_path, changes):
+    model = tiny_chat_model(write_backbone(tmp_path / "llama", **changes))
+    export(model, tmp_path / "bot", tmp_path)
+    onnx, torch = onnx_and_torch(tmp_path / "bot")
+    examples = encode(onnx.tokenizer, PAIRS[:5], "forward")
+    scores = (s.forward.score(examples.prompts, examples.targets) for s in (onnx, torch))
+    assert_close(*scores)
+
+
 def test_weights_are_stored_once_in_half_precision(models):
     assert {w.dtype.name for w in load_file(models / "rl/weights.safetensors").values()} == {
         "float16"
@@ -68,16 +99,26 @@ def test_weights_are_stored_once_in_half_precision(models):
     assert all(graph.stat().st_size < 100_000 for graph in (models / "rl").glob("*.onnx"))
 
 
-def test_a_copied_bundle_works_under_its_new_name(models, engine, tmp_path):
-    shutil.copytree(models / "rl", tmp_path / "mine")
+@pytest.mark.parametrize("name", ["rl", "tiny-rl"])
+def test_a_copied_bundle_works_under_its_new_name(models, engine, tmp_path, name):
+    shutil.copytree(models / name, tmp_path / "mine")
     copied = Engine(tmp_path).respond("Hi", seed=1)
     assert copied.model == "mine"
-    assert copied.candidates == engine.respond("Hi", model="rl", seed=1).candidates
+    assert copied.candidates == engine.respond("Hi", model=name, seed=1).candidates
 
 
-@pytest.mark.parametrize("file", ["weights.safetensors", "step.onnx", "tokenizer.model"])
-def test_a_truncated_bundle_is_refused_by_name(models, tmp_path, file):
-    path = shutil.copytree(models / "rl", tmp_path / "mine") / file
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("rl", "weights.safetensors"),
+        ("rl", "step.onnx"),
+        ("rl", "tokenizer.model"),
+        ("tiny-rl", "llama.onnx"),
+        ("tiny-rl", "backbone/model.safetensors"),
+    ],
+)
+def test_a_truncated_bundle_is_refused_by_name(models, tmp_path, name, file):
+    path = shutil.copytree(models / name, tmp_path / "mine") / file
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(BundleError, match="mine"):
         Engine(tmp_path)

@@ -2,19 +2,20 @@
 
 import contextlib
 import copy
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 import torch
 
-from tests.toys import DULL, TOPICS, TOY, tiny_model
-from training.data.batches import make_pairs
-from training.loop import fast_precision
+from tests.toys import DULL, TOPICS, TOY, tiny_chat_model, tiny_model
+from training.data.batches import encode, make_pairs
 from training.networks.baseline import Baseline
 from training.plan import STAGES
+from training.precision import fast_precision
 from training.rollout import draw_samples
-from training.stages import adversarial, likelihood, mutual_information, self_play
-from training.stages.rl_losses import baseline_loss
+from training.stages import adversarial, self_play
+from training.stages.rl_losses import baseline_loss, staleness
 from training.stages.soft_decode import soft_decode
 from training.stages.stage import Clock, Data, Learner
 from training.validation import paper_replies
@@ -22,9 +23,10 @@ from training.validation import paper_replies
 PAIRS = make_pairs(TOY, weighted=True)
 
 
-def run(model, name, steps, progress=0.4):
+def run(model, name, steps, progress=0.4, **sizes):
     """The metrics of each step. Progress stands still, so that no curriculum moves them."""
     torch.manual_seed(0)
+    model.sizes = replace(model.sizes, **sizes)
     stage = STAGES[name](model, Data(PAIRS, PAIRS), seed=0)
     return [stage.step(Clock(step, progress)) for step in range(steps)]
 
@@ -47,10 +49,8 @@ def same_weights(first, second):
 @pytest.fixture(scope="module")
 def pretrained():
     models = {network: tiny_model(network, TOY) for network in ("cnn-lstm", "attention")}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(likelihood, "RATE_FROM_SCRATCH", 1e-2)
-        for model in models.values():
-            run(model, "likelihood", 120)
+    for model in models.values():
+        run(model, "likelihood", 120, first_rate=1e-2)
     run(models["cnn-lstm"], "discriminator", 30)
     return models
 
@@ -101,41 +101,37 @@ def test_soft_decoding_says_what_the_server_would(cnn):
 def test_cgan_generator_raises_the_gan_loss_through_soft_argmax_alone(cnn, monkeypatch):
     monkeypatch.setattr(adversarial, "LIKELIHOOD_WEIGHT", 0.0)
     monkeypatch.setattr(adversarial, "DISCRIMINATOR_RATE", 0.0)
-    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 2e-3)
-    assert gain(run(cnn, "cgan", 40), "forward_gan") > 0.03
+    assert gain(run(cnn, "cgan", 40, tuning_rate=2e-3), "forward_gan") > 0.03
 
 
 def test_cgan_discriminator_lowers_it(cnn, monkeypatch):
-    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 0.0)
     monkeypatch.setattr(adversarial, "DISCRIMINATOR_RATE", 2e-3)
     monkeypatch.setattr(adversarial, "matching_loss", lambda *_: torch.zeros(()))
-    assert gain(run(cnn, "cgan", 40), "forward_gan") < -0.03
+    assert gain(run(cnn, "cgan", 40, tuning_rate=0.0), "forward_gan") < -0.03
 
 
 @pytest.fixture
 def information_alone(monkeypatch):
     monkeypatch.setattr(adversarial, "LIKELIHOOD_WEIGHT", 0.0)
-    monkeypatch.setattr(adversarial, "GENERATOR_RATE", 2e-3)
     monkeypatch.setattr(adversarial, "gan_loss", lambda real, fake: 0 * fake.sum())
 
 
 @pytest.mark.usefixtures("information_alone")
 def test_aim_raises_information_and_drops_the_dull_reply(cnn):
     before = dull_share(cnn)
-    assert gain(run(cnn, "aim", 60), "forward_information") > 0.1
+    assert gain(run(cnn, "aim", 60, tuning_rate=2e-3), "forward_information") > 0.1
     assert dull_share(cnn) < before - 0.2
 
 
 @pytest.mark.usefixtures("information_alone")
 def test_daim_raises_information_in_both_directions(cnn):
-    history = run(cnn, "daim", 60)
+    history = run(cnn, "daim", 60, tuning_rate=2e-3)
     assert gain(history, "forward_information") > 0.05
     assert gain(history, "backward_information") > 0.05
 
 
-def test_mi_raises_its_reward_against_frozen_judges(attention, pretrained, monkeypatch):
-    monkeypatch.setattr(mutual_information, "RATE", 3e-3)
-    history = run(attention, "mi", 60, progress=0.5)
+def test_mi_raises_its_reward_against_frozen_judges(attention, pretrained):
+    history = run(attention, "mi", 60, progress=0.5, tuning_rate=3e-3)
     assert gain(history, "reward") > 0.03
     assert dull_share(attention) < dull_share(pretrained["attention"]) - 0.1
     assert same_weights(attention.scorer, pretrained["attention"].forward)
@@ -161,8 +157,7 @@ def test_forced_tokens_come_from_the_true_reply(attention):
 
 def test_self_play_raises_its_reward_and_drops_the_dull_reply(attention, monkeypatch):
     def reward(rate, steps):
-        monkeypatch.setattr(self_play, "RATE", rate)
-        return fmean(metrics["reward"] for metrics in run(attention, "rl", steps))
+        return fmean(metrics["reward"] for metrics in run(attention, "rl", steps, tuning_rate=rate))
 
     monkeypatch.setattr(self_play, "LIKELIHOOD_WEIGHT", 0.0)
     monkeypatch.setattr("server.rewards.DULL_REPLIES", (DULL,))  # the others aren't in its language
@@ -180,3 +175,67 @@ def test_mixed_precision_gradients_hold_for_one_word_prompts(cnn):
 
     exact = gradient(fast=False)
     assert (gradient(fast=True) - exact).norm() <= 0.3 * exact.norm()
+
+
+@pytest.fixture(scope="module")
+def pretrained_chat(backbone):
+    model = tiny_chat_model(backbone)
+    history = run(model, "likelihood", 80, first_rate=2e-2)
+    run(model, "discriminator", 30)
+    return model, history
+
+
+@pytest.fixture
+def chat(pretrained_chat):
+    return fork(pretrained_chat[0])
+
+
+def test_one_adapter_learns_both_directions_and_the_backbone_stays(pretrained_chat, backbone):
+    model, history = pretrained_chat
+    assert gain(history, "forward_nll") < -0.5
+    assert gain(history, "backward_nll") < -0.5
+    fresh = dict(tiny_chat_model(backbone).forward.named_parameters())
+    for name, parameter in model.forward.named_parameters():
+        assert torch.equal(parameter, fresh[name]) == ("lora_" not in name)
+
+
+def test_soft_argmax_gradients_reach_the_adapter_through_earlier_words(chat):
+    prompts = [chat.tokenizer.prompt(["cats"]), chat.tokenizer.prompt(["dogs", "bark"])]
+    _, state = chat.forward.start(*chat.forward.distinct(prompts), torch.zeros(2, 0))
+    ids = torch.tensor([300, 400])
+    soft = torch.eye(chat.tokenizer.size)[ids].requires_grad_()
+    logprobs, _ = chat.forward.step(state, soft)
+    assert torch.equal(logprobs, chat.forward.step(state, ids)[0])
+    assert torch.autograd.grad(logprobs[:, 5].sum(), soft)[0].abs().sum() > 0
+
+
+def test_an_adapter_raises_the_gan_loss_through_soft_argmax_alone(chat, monkeypatch):
+    monkeypatch.setattr(adversarial, "LIKELIHOOD_WEIGHT", 0.0)
+    monkeypatch.setattr(adversarial, "DISCRIMINATOR_RATE", 0.0)
+    assert gain(run(chat, "cgan", 40, tuning_rate=5e-3, anchor_pairs=48), "forward_gan") > 0.03
+
+
+@pytest.mark.parametrize("stage", ["mi", "rl"])
+def test_rl_keeps_the_backward_direction_and_freezes_its_judges(chat, stage):
+    tokens, pairs = chat.tokenizer, PAIRS[::7]
+    examples = encode(tokens, pairs, "backward")
+    before = chat.speaker().backward.score(examples.prompts, examples.targets)
+    asked, logprobs = set(), chat.forward.logprobs
+    chat.part("scorer")
+
+    def spy(prompts, *rest):
+        asked.update(tokens.text(p).split()[0] for p in prompts if torch.is_grad_enabled())
+        return logprobs(prompts, *rest)
+
+    chat.forward.logprobs = spy
+    run(chat, stage, 2, tuning_rate=1e-2)
+    speaker = chat.speaker()
+    assert asked == {"Chat", "Backwards"}
+    assert (speaker.backward_scorer.score(examples.prompts, examples.targets) == before).all()
+    assert (speaker.backward.score(examples.prompts, examples.targets) != before).any()
+
+
+def test_staleness_rises_towards_the_end_rules():
+    context = ["one two three four", "five six"]
+    turns = ["one seven eight nine", "one two three nine", "Five, six!", DULL]
+    assert [staleness(context, turn) for turn in turns] == [0, 0.5, 0.75, 0.75]

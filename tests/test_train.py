@@ -8,10 +8,11 @@ import time
 
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 from server import Engine
 from server.manifest import read_manifest
-from tests.toys import CPU, SAMPLE, tiny_model
+from tests.toys import CPU, SAMPLE, tiny_chat_model, tiny_model
 from training import checkpoint, loop
 from training.data.conversations import read_files
 from training.export import export
@@ -36,11 +37,13 @@ def stages(bundle):
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
+def tiny(tmp_path_factory, backbone):
     """Small bundles that have had likelihood training on the sample."""
     folder = tmp_path_factory.mktemp("tiny")
-    for network in ("cnn-lstm", "attention"):
-        export(tiny_model(network, read_files([SAMPLE]).conversations), folder / "raw", folder)
+    conversations = read_files([SAMPLE]).conversations
+    models = {network: tiny_model(network, conversations) for network in ("cnn-lstm", "attention")}
+    for network, model in {**models, "lora": tiny_chat_model(backbone)}.items():
+        export(model, folder / "raw", folder)
         assert train(folder / network, "--init", folder / "raw", "--steps", 5) == 0
     return folder
 
@@ -77,6 +80,12 @@ def ctrl_c():
         ("cnn-lstm", "daim", 18, "daim"),
         ("cnn-lstm", "mi", 10, "mi"),
         ("attention", "rl", 12, "rl"),
+        ("lora", "seq2seq", 10, "likelihood"),
+        ("lora", "cgan", 18, "cgan"),
+        ("lora", "aim", 2, "discriminator"),
+        ("lora", "daim", 18, "daim"),
+        ("lora", "mi", 10, "mi"),
+        ("lora", "rl", 12, "rl"),
     ],
 )
 def test_resume_is_exact(tiny, tmp_path, after_step, network, method, stop, stage):
@@ -156,6 +165,15 @@ def test_a_method_runs_its_earlier_stages(models):
     assert sum(record.steps for record in read_manifest(models / "rl").training) == 10
     assert read_manifest(models / "rl").architecture.network == "attention"
     assert "sample.jsonl" in (models / "rl" / "README.md").read_text()
+
+
+def test_a_chat_bundle_holds_adapters_and_its_own_backbone(models, backbone):
+    assert stages(models / "tiny-rl") == ["likelihood", "mi", "rl"]
+    names = load_file(models / "tiny-rl" / "weights.safetensors")
+    assert {name.split(".")[0] for name in names} == {"forward", "scorer", "baseline"}
+    assert all("lora_" in name for name in names if not name.startswith("baseline"))
+    copy = models / "tiny-rl" / "backbone" / "model.safetensors"
+    assert copy.read_bytes() == (backbone / "model.safetensors").read_bytes()
 
 
 def test_init_skips_what_a_bundle_has_had_unless_the_data_is_new(models, tmp_path):

@@ -1,10 +1,13 @@
 """Both tabs, in headless Chromium."""
 
 import os
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.serving import running_server
 
 expect.set_options(timeout=30_000)
 
@@ -120,3 +123,12 @@ def test_self_play_streams_turns_plots_rewards_and_says_why_it_ended(visit):
 
 def test_the_api_docs_load(visit):
     expect(visit("/docs").get_by_text("/simulate").first).to_be_visible()
+
+
+def test_the_page_says_why_the_chat_model_is_missing(browser, hub, hub_models):
+    hub.closed = True
+    with running_server("--models", str(hub_models)) as url, browser.new_page() as page:
+        page.goto(url)
+        notice = page.locator("#notice textarea")
+        expect(notice).to_have_value(re.compile("weaker daim.*--backbone FOLDER"))
+        say(page, "Hi")

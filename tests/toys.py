@@ -3,10 +3,13 @@
 from pathlib import Path
 
 import torch
+from tokenizers import ByteLevelBPETokenizer
+from transformers import LlamaConfig, LlamaForCausalLM
 
 import training.data
 from server.manifest import Architecture, Manifest
-from training.data.conversations import Conversation
+from training.backbone import describe_backbone
+from training.data.conversations import Conversation, read_jsonl
 from training.data.vocabulary import learn_vocabulary
 from training.model import Model
 
@@ -34,3 +37,32 @@ def tiny_model(network, conversations):
     shape = Architecture(network=network, vocabulary=tokenizer.size, embedding=24, hidden=32)
     manifest = Manifest(method="seq2seq", architecture=shape, decoding={"max_tokens": 8})
     return Model(manifest, tokenizer, CPU)
+
+
+def write_backbone(folder, dtype=torch.bfloat16, **changes):
+    """A tiny random Llama, saved as the hub's are. Its output is wider than its tokenizer."""
+    codec = ByteLevelBPETokenizer()
+    turns = [*read_jsonl(SAMPLE), *(c.turns for c in TOY * 20)]
+    texts = [f" {turn}" for conversation in turns for turn in conversation]
+    codec.train_from_iterator(texts, 600, show_progress=False, special_tokens=["<|im_end|>"])
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+    sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 608}
+    config = LlamaConfig(
+        **sizes | {"tie_word_embeddings": True, "initializer_range": 0.2} | changes
+    )
+    torch.manual_seed(0)
+    llama = LlamaForCausalLM(config)
+    for parameter in llama.parameters():
+        if parameter.ndim == 1:  # norms and biases begin as constants, which hides mistakes
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    llama.to(dtype).save_pretrained(folder)
+    codec.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def tiny_chat_model(backbone):
+    torch.manual_seed(0)
+    shape, folder = describe_backbone(str(backbone))
+    decoding = {"max_tokens": 8}
+    manifest = Manifest(family="chat", method="seq2seq", architecture=shape, decoding=decoding)
+    return Model.on_backbone(manifest, folder, CPU)

@@ -1,6 +1,7 @@
 """A bundle's model card, written from its manifest."""
 
-from server.manifest import Manifest, Method, NetworkKind
+from server.manifest import Adapter, Architecture, Family, Manifest, Method, NetworkKind
+from training.data.chat_mix import SMALL_TALK_NAME
 from training.data.corpora import SOURCES
 
 CARD_FILE = "README.md"
@@ -17,17 +18,43 @@ NETWORKS: dict[NetworkKind, str] = {
     "cnn-lstm": "A CNN-LSTM with a noise vector",
     "attention": "An LSTM encoder-decoder with attention",
 }
-LIMITS = """\
+FAMILY_LIMITS: dict[Family, str] = {
+    "paper": """\
 - It is small and learned only from the data above. Replies are often off topic, contradict
   themselves, or state things that are false. It is for small talk and research, not for advice.
 - It sees the last two turns, and the last 64 tokens of each.
+""",
+    "chat": """\
+- It is small. Replies can miss the point, contradict earlier turns, or state things that are
+  false. It is for small talk and research, not for advice.
+- It sees as many recent turns as fit 256 tokens.
+""",
+}
+LIMITS = """\
 - It speaks as the people in its data did, with their opinions and biases, and may repeat their
   words. Its replies are not filtered.
 """
 
 
+def _describe(shape: Architecture | Adapter, method: str) -> str:
+    if isinstance(shape, Architecture):
+        return (
+            f"{NETWORKS[shape.network]}, trained by {method}. "
+            "A backward model of the same form reranks its replies."
+        )
+    backbone = shape.backbone
+    place = f"`{backbone.repository}` at `{backbone.revision}`"
+    return (
+        f"A LoRA adapter of rank {shape.rank}, trained by {method}. The same adapter runs backward "
+        "to rerank its replies.\n\n"
+        f"The backbone is {place if backbone.repository else 'in `backbone/`'}, and keeps its own "
+        "licence."
+    )
+
+
 def model_card(manifest: Manifest) -> str:
     public = {s.name: f"{s.name} ({s.credit}). Licence: {s.licence}." for s in SOURCES}
+    public[SMALL_TALK_NAME] = f"{SMALL_TALK_NAME}, model-written. Licence: Apache-2.0."
     sources = dict.fromkeys(name for record in manifest.training for name in record.data.sources)
     data = "\n".join(f"- {public.get(s, f'`{s}`, under its own terms.')}" for s in sources)
     stages = "\n".join(
@@ -40,8 +67,7 @@ def model_card(manifest: Manifest) -> str:
     return f"""\
 # Model card: {manifest.method}
 
-{NETWORKS[manifest.architecture.network]}, trained by {METHODS[manifest.method]}. A backward \
-model of the same form reranks its replies.
+{_describe(manifest.architecture, METHODS[manifest.method])}
 
 ## Data and licences
 
@@ -66,4 +92,4 @@ backward model prefers the true reply to four others.
 
 ## Limits
 
-{LIMITS}"""
+{FAMILY_LIMITS[manifest.family]}{LIMITS}"""

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 from pydantic import BaseModel
 
+from server.backbone import find_backbone
 from server.errors import RejoinderError
-from server.manifest import DataRecord, Manifest
+from server.manifest import Adapter, DataRecord, Manifest
 from server.tokens import PieceTokenizer
 from training.atomic import write_atomically
 from training.model import Model
 from training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Progress(BaseModel):
@@ -46,12 +47,13 @@ def checkpoint_path(out: Path) -> Path:
 
 
 def save(run: Run, path: Path) -> None:
-    content = io.BytesIO()
+    content, tokenizer = io.BytesIO(), run.model.tokenizer
     state = {
         "format_version": FORMAT_VERSION,
         "progress": run.progress.model_dump_json(),
         "manifest": run.model.manifest.model_dump_json(),
-        "tokenizer": run.model.tokenizer.serialize(),
+        "tokenizer": tokenizer.serialize() if isinstance(tokenizer, PieceTokenizer) else None,
+        "backbone": str(run.model.backbone or ""),
         "weights": run.model.weights(),
         "optimizers": run.optimizers,
     }
@@ -72,5 +74,9 @@ def load(path: Path, device: torch.device) -> Run:
     if state["format_version"] > FORMAT_VERSION:
         raise RejoinderError(f"{path} is from a newer release; upgrade Rejoinder to resume it.")
     manifest = Manifest.model_validate_json(state["manifest"])
-    model = Model(manifest, PieceTokenizer(state["tokenizer"]), device, state["weights"])
+    if isinstance(shape := manifest.architecture, Adapter):
+        backbone = find_backbone(shape.backbone, [Path(state["backbone"])])
+        model = Model.on_backbone(manifest, backbone, device, state["weights"])
+    else:
+        model = Model(manifest, PieceTokenizer(state["tokenizer"]), device, state["weights"])
     return Run(model, Progress.model_validate_json(state["progress"]), state["optimizers"])

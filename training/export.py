@@ -3,12 +3,14 @@
 import shutil
 from pathlib import Path
 
+import onnx
 import torch
 from safetensors.torch import save
 
+from server.backbone import BUNDLED
 from server.errors import RejoinderError
-from server.manifest import MANIFEST_FILE, WEIGHTS_FILE
-from server.tokens import TOKENIZER_FILE
+from server.manifest import FORMAT_VERSION, MANIFEST_FILE, WEIGHTS_FILE, Adapter, Graph
+from server.tokens import TOKENIZER_FILE, PieceTokenizer
 from training.atomic import write_atomically
 from training.card import CARD_FILE, model_card
 from training.graphs import trace_graphs
@@ -25,21 +27,39 @@ def check_destination(out: Path, *, overwrite: bool) -> None:
         raise RejoinderError(f"{out} exists and is not a bundle. Choose another --out.")
 
 
-def export(model: Model, out: Path, workspace: Path) -> None:
-    """Build the bundle under `workspace`, on the same disk as `out`, and move it into place."""
+def network_graphs(model: Model) -> dict[Graph, onnx.ModelProto]:
     shape = model.manifest.architecture
-    graphs = trace_graphs(POLICIES[shape.network](shape))
+    if isinstance(shape, Adapter):
+        from training.llama_graph import llama_graph  # transformers takes seconds to import
+
+        assert model.backbone
+        return {"llama": llama_graph(model.backbone)}
+    return trace_graphs(POLICIES[shape.network](shape))
+
+
+def bundle_files(model: Model) -> dict[str, bytes]:
+    graphs = network_graphs(model)
     needs = {name: sorted(w.name for w in g.graph.initializer) for name, g in graphs.items()}
-    manifest = model.manifest.model_copy(update={"graphs": needs})
+    manifest = model.manifest.model_copy(update={"format_version": FORMAT_VERSION, "graphs": needs})
     weights = {name: value.to(torch.float16) for name, value in model.weights().items()}
     files = {
         MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
         WEIGHTS_FILE: save(weights),
-        TOKENIZER_FILE: model.tokenizer.serialize(),
         CARD_FILE: model_card(manifest).encode(),
         **{f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()},
     }
+    if isinstance(model.tokenizer, PieceTokenizer):
+        files[TOKENIZER_FILE] = model.tokenizer.serialize()
+    shape = manifest.architecture
+    if model.backbone and isinstance(shape, Adapter) and not shape.backbone.repository:
+        for name in shape.backbone.files:
+            files[f"{BUNDLED}/{name}"] = (model.backbone / name).read_bytes()
+    return files
 
+
+def export(model: Model, out: Path, workspace: Path) -> None:
+    """Build the bundle under `workspace`, on the same disk as `out`, and move it into place."""
+    files = bundle_files(model)
     out = out.resolve()
     draft, previous = workspace / "export" / "draft", workspace / "export" / "previous"
     if previous.exists() and not out.exists():  # an export was killed between its two renames

@@ -13,8 +13,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from server.bundle import NEXT
 from server.manifest import Graph
+from server.session import NEXT
 from server.tokens import BEGIN, END, PAD
 from training.networks import folded
 from training.networks.recurrent import Recurrent
@@ -90,6 +90,14 @@ def _trace(call: Call, inputs: dict[str, Tensor], outputs: Sequence[str]) -> onn
     return _with_external_weights(onnx.load_from_string(content.getvalue()))
 
 
+def supplied_at_load(name: str, kind: int, shape: Sequence[int]) -> onnx.TensorProto:
+    weight = onnx.TensorProto(
+        name=name, data_type=kind, dims=shape, data_location=onnx.TensorProto.EXTERNAL
+    )
+    weight.external_data.add(key="location", value="supplied-at-load")
+    return weight
+
+
 def _with_external_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     """Turn each weight input into a half-precision placeholder and a cast, folded at load."""
     graph = model.graph
@@ -98,13 +106,9 @@ def _with_external_weights(model: onnx.ModelProto) -> onnx.ModelProto:
         graph.input.remove(value)
         if value.name not in used:
             continue
-        weight = graph.initializer.add(
-            name=value.name.removeprefix(PREFIX),
-            data_type=onnx.TensorProto.FLOAT16,
-            dims=[axis.dim_value for axis in value.type.tensor_type.shape.dim],
-            data_location=onnx.TensorProto.EXTERNAL,
-        )
-        weight.external_data.add(key="location", value="supplied-at-load")
+        shape = [axis.dim_value for axis in value.type.tensor_type.shape.dim]
+        weight = supplied_at_load(value.name.removeprefix(PREFIX), onnx.TensorProto.FLOAT16, shape)
+        graph.initializer.append(weight)
         cast = onnx.helper.make_node("Cast", [weight.name], [value.name], to=onnx.TensorProto.FLOAT)
         graph.node.insert(0, cast)
     return model

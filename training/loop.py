@@ -18,13 +18,13 @@ from server.manifest import StageRecord
 from training import checkpoint
 from training.checkpoint import Progress, Run
 from training.plan import STAGES
+from training.precision import fast_precision
 from training.stages.stage import Clock, Data, DivergedError, Metrics, Stage
 from training.validation import validate
 
 LOG_FILE = "metrics.jsonl"
 LOG_STEPS = 100
 CHECKPOINT_SECONDS = 30
-VALIDATE_SECONDS = 300
 SAMPLES_SHOWN = 4
 
 
@@ -41,16 +41,11 @@ def deferred_interrupts() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def fast_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 products where the hardware has them; emulated, they are slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, dtype=torch.bfloat16, enabled=native)
+def stage_progress(progress: Progress, stage: Stage) -> float:
+    return max(_budget_used(progress), progress.step / stage.step_limit)
 
 
-def stage_progress(progress: Progress) -> float:
+def _budget_used(progress: Progress) -> float:
     """How much of its share of the budget the current stage has used. Each gets a step."""
     stages = [STAGES[name] for name in progress.stages]
     if progress.steps_left is not None:
@@ -96,23 +91,23 @@ class Loop:
         with tqdm(
             desc=progress.stages[0],
             total=1.0,
-            initial=min(stage_progress(progress), 1.0),
+            initial=min(stage_progress(progress, stage), 1.0),
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
             mininterval=0.2 if sys.stderr.isatty() else 30,
         ) as bar:
-            while stage_progress(progress) < 1:
+            while stage_progress(progress, stage) < 1:
                 torch.manual_seed(_seed(seed, progress.step))
                 recent.append(self._step(stage))
                 progress.step += 1
                 now = time.monotonic()
                 progress.seconds = now - began
-                done = min(stage_progress(progress), 1.0)
+                done = min(stage_progress(progress, stage), 1.0)
                 bar.set_postfix({"step": str(progress.step), **recent[-1]}, refresh=False)
                 bar.update(done - bar.n)
                 if progress.step % LOG_STEPS == 0 or done == 1:
                     self._log("train", {key: fmean(m[key] for m in recent) for key in recent[0]})
                     recent.clear()
-                if now - validated > VALIDATE_SECONDS:
+                if now - validated > run.model.sizes.validation_seconds:
                     self._validate()
                     validated = now
                 stopping = interrupted.is_set()
@@ -130,7 +125,7 @@ class Loop:
         progress = self._run.progress
         try:
             with fast_precision(stage.model.device):
-                return stage.step(Clock(progress.step, stage_progress(progress)))
+                return stage.step(Clock(progress.step, stage_progress(progress, stage)))
         except DivergedError as error:
             raise DivergedError(
                 f"Training stopped at step {progress.step + 1} of {progress.stages[0]}: {error}. "
@@ -160,8 +155,8 @@ class Loop:
         self._save()
 
     def _validate(self) -> Metrics:
-        pairs = self._data.validation
-        metrics, replies = validate(self._run.model.speaker(), pairs)
+        model, pairs = self._run.model, self._data.validation
+        metrics, replies = validate(model.speaker(), pairs, model.sizes.validation_replies)
         self._log("validation", metrics)
         lines = ["Validation: " + ", ".join(f"{k} {v:.3g}" for k, v in metrics.items())]
         for pair, reply in zip(pairs, replies[:SAMPLES_SHOWN], strict=False):

@@ -1,6 +1,5 @@
 """A model in training: its tokenizer, its manifest so far, and its networks by name."""
 
-import copy
 from pathlib import Path
 from typing import Self, cast
 
@@ -9,8 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from server.backbone import BUNDLED, find_backbone
+from server.chat_tokens import ChatTokenizer
 from server.errors import BundleError
-from server.manifest import WEIGHTS_FILE, Manifest, read_manifest
+from server.manifest import WEIGHTS_FILE, Adapter, Architecture, Manifest, read_manifest
 from server.network import Speaker
 from server.tokens import Tokenizer, read_tokenizer
 from training.data.batches import Direction
@@ -20,12 +21,16 @@ from training.networks.cnn_lstm import CnnLstm
 from training.networks.discriminator import Discriminator
 from training.networks.policy import Policy
 from training.rollout import TorchNetwork
+from training.sizes import SIZES
 
 POLICIES = {"cnn-lstm": CnnLstm, "attention": AttentionLstm}
 
 
 class Model:
-    """Always has `forward` and `backward`. Stages add the other parts when they need them."""
+    """Always has `forward` and `backward`. Stages add the other parts when they need them.
+
+    In the chat family those two are one network, and `backbone` is the folder that it is built on.
+    """
 
     def __init__(
         self,
@@ -33,11 +38,13 @@ class Model:
         tokenizer: Tokenizer,
         device: torch.device,
         weights: dict[str, Tensor] | None = None,
+        backbone: Path | None = None,
     ) -> None:
         self.manifest, self.tokenizer, self.device = manifest, tokenizer, device
+        self.backbone, self.sizes = backbone, SIZES[manifest.family]
         self.parts: dict[str, nn.Module] = {}
         self.forward = cast(Policy, self.part("forward"))
-        self.backward = cast(Policy, self.part("backward"))
+        self.backward = self.forward if backbone else cast(Policy, self.part("backward"))
         self.policies: dict[Direction, Policy] = {
             "forward": self.forward,
             "backward": self.backward,
@@ -47,11 +54,30 @@ class Model:
 
     @classmethod
     def from_bundle(cls, folder: Path, device: torch.device) -> Self:
-        manifest, tokenizer = read_manifest(folder), read_tokenizer(folder)
+        manifest = read_manifest(folder)
         try:
-            return cls(manifest, tokenizer, device, load_file(folder / WEIGHTS_FILE))
+            weights = load_file(folder / WEIGHTS_FILE)
+            if isinstance(shape := manifest.architecture, Adapter):
+                backbone = find_backbone(shape.backbone, [folder.resolve() / BUNDLED])
+                return cls.on_backbone(manifest, backbone, device, weights)
+            return cls(manifest, read_tokenizer(folder), device, weights)
         except (OSError, SafetensorError, RuntimeError) as error:
             raise BundleError(f"Can't load {folder / WEIGHTS_FILE}: {error}") from error
+
+    @classmethod
+    def on_backbone(
+        cls,
+        manifest: Manifest,
+        backbone: Path,
+        device: torch.device,
+        weights: dict[str, Tensor] | None = None,
+    ) -> Self:
+        tokenizer = ChatTokenizer(backbone, manifest.architecture.vocabulary)
+        return cls(manifest, tokenizer, device, weights, backbone)
+
+    def directions(self, part: str) -> list[Direction]:
+        """Those that the named network serves. Training must keep up all of them."""
+        return [way for way, policy in self.policies.items() if policy is self.parts.get(part)]
 
     def part(self, name: str) -> nn.Module:
         """The named network, created on first use."""
@@ -78,7 +104,9 @@ class Model:
     def speaker(self) -> Speaker:
         forward, backward = TorchNetwork(self.forward), TorchNetwork(self.backward)
         scorer = TorchNetwork(self.scorer) if "scorer" in self.parts else forward
-        return Speaker(self.tokenizer, forward, backward, scorer, self.manifest.decoding)
+        # RL never trains a backward network of its own, but it does move a shared one.
+        steady = scorer if self.backward is self.forward else backward
+        return Speaker(self.tokenizer, forward, backward, scorer, steady, self.manifest.decoding)
 
     def judge(self) -> Speaker:
         """A speaker whose scorer stays as it is while the forward model trains."""
@@ -89,11 +117,16 @@ class Model:
         shape = self.manifest.architecture
         match name:
             case "forward" | "backward":
-                return POLICIES[shape.network](shape)
+                if isinstance(shape, Architecture):
+                    return POLICIES[shape.network](shape)
+                from training.networks.lora import Lora  # transformers takes seconds to import
+
+                assert self.backbone
+                return Lora(shape, self.backbone, self.device)
             case "scorer":
-                return copy.deepcopy(self.forward).requires_grad_(False)
+                return self.forward.frozen()
             case "discriminator":
-                return Discriminator(shape.vocabulary)
+                return Discriminator(shape.vocabulary, self.forward.pretrained_words)
             case "baseline":
                 return Baseline(self.forward.embed_size)
         raise BundleError(f"The weights hold an unknown network, {name!r}.")

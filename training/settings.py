@@ -19,6 +19,7 @@ class Settings(BaseModel):
     method: Method | None = None
     data: list[Path] = []
     network: NetworkKind | None = None
+    backbone: str | None = None
     init: Path | None = None
     minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     steps: int | None = Field(default=None, gt=0)
@@ -54,6 +55,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
     add("--out", metavar="DIR", help="where the bundle goes (default: runs/METHOD)")
     start = parser.add_mutually_exclusive_group().add_argument
     start("--network", choices=get_args(NetworkKind), help="default: the one in the method's paper")
+    start("--backbone", metavar="ID_OR_DIR", help="train an adapter on this pretrained Llama")
     start("--init", metavar="BUNDLE", help="go on from this bundle: a folder or a shipped name")
     budget = parser.add_mutually_exclusive_group().add_argument
     budget("--minutes", metavar="N", help=f"for all stages (default: {DEFAULT_MINUTES:.0f})")

@@ -10,10 +10,12 @@ from pathlib import Path
 import torch
 
 from server.errors import RejoinderError
-from server.manifest import SHIPPED, Architecture, Manifest, Method, read_manifest
+from server.manifest import SHIPPED, Architecture, Family, Manifest, Method, read_manifest
 from training import checkpoint
+from training.backbone import describe_backbone
 from training.checkpoint import Progress, Run
 from training.data.batches import make_pairs, sample_pairs
+from training.data.chat_mix import chat_corpus
 from training.data.conversations import Conversation, Corpus, read_files
 from training.data.download import public_corpus
 from training.data.vocabulary import learn_vocabulary
@@ -24,7 +26,6 @@ from training.plan import default_network, plan_stages
 from training.settings import DEFAULT_METHOD, DEFAULT_MINUTES, Options, Settings, parse_options
 from training.stages.stage import Data
 
-VALIDATION_PAIRS = 1000
 # Of --minutes, kept for the last validation and the export.
 CLOSING_SECONDS = 5
 INTERRUPTED = 130
@@ -34,7 +35,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parse_options(arguments)
     try:
         if options.check:
-            print(json.dumps(describe(read_corpus(options)), indent=2))
+            print(json.dumps(describe(read_corpus(options, choose_family(options))), indent=2))
         else:
             train(options, shlex.join(["python", "-m", "training.train", *arguments]))
     except (RejoinderError, OSError) as error:
@@ -45,8 +46,10 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def read_corpus(settings: Settings) -> Corpus:
-    return read_files(settings.data) if settings.data else public_corpus()
+def read_corpus(settings: Settings, family: Family) -> Corpus:
+    if settings.data:
+        return read_files(settings.data)
+    return chat_corpus() if family == "chat" else public_corpus()
 
 
 def describe(corpus: Corpus) -> dict[str, object]:
@@ -60,7 +63,7 @@ def train(options: Options, command: str) -> None:
     path = checkpoint.checkpoint_path(out)
     if options.resume:
         run = checkpoint.load(path, device)
-        corpus = resumed_corpus(run.progress, options.settings())
+        corpus = resumed_corpus(run, options.settings())
         check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
     else:
         check_destination(out, overwrite=options.overwrite)
@@ -69,19 +72,21 @@ def train(options: Options, command: str) -> None:
                 f"{path.parent} holds an unfinished run. Continue it with --resume, "
                 "or discard it with --overwrite."
             )
-        corpus = read_corpus(options)
+        corpus = read_corpus(options, choose_family(options))
         run = new_run(options, corpus, device, command)
 
     training, validation = split(corpus)
-    held_out = "validation reuses them" if validation is training else "the rest are held out"
+    held_out = (
+        "validation reuses them" if validation is training else f"{len(validation):,} validate"
+    )
     print(
-        f"Stages: {', '.join(run.progress.stages) or 'export'}. Training on {len(training):,} of "
+        f"Stages: {', '.join(run.progress.stages) or 'export'}. "
+        f"Training on {sum(c.repeats > 0 for c in training):,} of "
         f"{len(corpus.conversations):,} conversations; {held_out}.",
         file=sys.stderr,
     )
-    data = Data(
-        make_pairs(training, weighted=True), sample_pairs(make_pairs(validation), VALIDATION_PAIRS)
-    )
+    validation_pairs = sample_pairs(make_pairs(validation), run.model.sizes.validation_pairs)
+    data = Data(make_pairs(training, weighted=True), validation_pairs)
     try:
         Loop(run, data, path).train()
         # Another run may have finished there in the meantime.
@@ -119,6 +124,12 @@ def choose_method(settings: Settings) -> Method:
     return read_manifest(find_bundle(settings.init)).method if settings.init else DEFAULT_METHOD
 
 
+def choose_family(settings: Settings) -> Family:
+    if settings.init:
+        return read_manifest(find_bundle(settings.init)).family
+    return "chat" if settings.backbone else "paper"
+
+
 def split(corpus: Corpus) -> tuple[list[Conversation], list[Conversation]]:
     """Training and validation. A corpus too small to fill either reuses what it has."""
     training = corpus.part("train") or corpus.conversations
@@ -132,6 +143,10 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
     if options.init:
         model = Model.from_bundle(find_bundle(options.init), device)
         model.manifest = model.manifest.model_copy(update={"method": method})
+    elif options.backbone:
+        adapter, folder = describe_backbone(options.backbone)
+        manifest = Manifest(family="chat", method=method, architecture=adapter)
+        model = Model.on_backbone(manifest, folder, device)
     else:
         tokenizer = learn_vocabulary(split(corpus)[0])
         network = options.network or default_network(method)
@@ -157,13 +172,14 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
     return Run(model, progress)
 
 
-def resumed_corpus(progress: Progress, given: Settings) -> Corpus:
+def resumed_corpus(run: Run, given: Settings) -> Corpus:
     """The run's data, after checking that nothing asked for now differs from its start."""
+    progress = run.progress
     for name in sorted(given.model_fields_set - {"data"}):
         if getattr(given, name) != (saved := getattr(progress.settings, name)):
             began = f"without --{name}" if saved is None else f"with --{name} {saved}"
             raise RejoinderError(f"This run began {began}; --resume can't change that.")
-    corpus = read_corpus(given if given.data else progress.settings)
+    corpus = read_corpus(given if given.data else progress.settings, run.model.manifest.family)
     if corpus.record().sha256 != progress.data.sha256:
         raise RejoinderError("The data has changed since this run began, so it can't be resumed.")
     return corpus

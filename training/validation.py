@@ -13,7 +13,6 @@ from training.data.batches import Examples, Pair, encode
 
 CHOICES = 5
 SCORE_BATCH = 128
-REPLIES = 200
 
 
 def _score(network: Network, examples: Examples) -> list[float]:
@@ -51,10 +50,12 @@ def paper_replies(speaker: Speaker, pairs: Sequence[Pair], scale: float = 1) -> 
     return [draft.text for draft in drafts]
 
 
-def validate(speaker: Speaker, pairs: Sequence[Pair]) -> tuple[dict[str, float], list[str]]:
-    """Metrics, and the replies to the first pairs."""
+def validate(
+    speaker: Speaker, pairs: Sequence[Pair], count: int
+) -> tuple[dict[str, float], list[str]]:
+    """Metrics, and the replies to the first `count` pairs."""
     tokenizer = speaker.tokenizer
-    replies = paper_replies(speaker, pairs[:REPLIES])
+    replies = paper_replies(speaker, pairs[:count])
     metrics = {
         "forward_perplexity": perplexity(speaker.forward, encode(tokenizer, pairs, "forward")),
         "backward_perplexity": perplexity(speaker.backward, encode(tokenizer, pairs, "backward")),

@@ -37,6 +37,8 @@ def mount_ui(app: FastAPI, engine: Engine) -> None:
             "# Rejoinder\nSmall dialogue models for small talk. They make things up. "
             "[API docs](docs)"
         )
+        if engine.notice:
+            gr.Textbox(engine.notice, label="Notice", interactive=False, elem_id="notice")
         with gr.Tab("Chat"):
             chat_tab(engine)
         with gr.Tab("Self-play"):

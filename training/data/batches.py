@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ HISTORY_TURNS = 32
 TARGET_TOKENS = 65
 # A pool of GRID x GRID batches is sorted by target length, then by prompt length.
 GRID = 8
+# About what a chat prompt holds, counting a turn's label and newline as LABEL characters.
+THREAD_CHARACTERS, LABEL = 950, 12
 
 
 class Pair(NamedTuple):
@@ -35,6 +38,11 @@ class Pair(NamedTuple):
     @property
     def reply(self) -> str:
         return self.conversation[self.position]
+
+    def recent(self, turns: int) -> "Pair":
+        """With this much context, or a turn more so that the same speaker begins."""
+        start = max(0, self.position - turns) // 2 * 2
+        return Pair(self.conversation[start : self.position + 1], self.position - start)
 
 
 @dataclass(frozen=True)
@@ -110,3 +118,38 @@ class Passes:
             for batch in cut(by(self._prompt_chars, band), self._size)
         ]
         return [batches[i] for i in random.permutation(len(batches))]
+
+
+class Threads:
+    """Every pair once per pass, with a conversation's pairs together.
+
+    Each of their prompts extends the one before, so a token tree reads the conversation once.
+    """
+
+    def __init__(self, pairs: Sequence[Pair], size: int, seed: int) -> None:
+        conversations = (pair.conversation for pair in pairs if pair.position == 1)
+        self._threads = [thread for turns in conversations for thread in cut_threads(turns)]
+        self._size, self._seed = size, seed
+        self.steps_per_pass = -(-len(pairs) // size)
+        self._pass = -1
+        self._pairs: list[Pair] = []
+
+    def batch(self, step: int) -> list[Pair]:
+        number, offset = divmod(step, self.steps_per_pass)
+        if number != self._pass:
+            order = np.random.default_rng([self._seed, number]).permutation(len(self._threads))
+            threads = (self._threads[i] for i in order)
+            self._pass = number
+            self._pairs = [Pair(turns, i) for turns in threads for i in range(1, len(turns))]
+        return self._pairs[offset * self._size : (offset + 1) * self._size]
+
+
+def cut_threads(turns: Turns) -> list[Turns]:
+    """Pieces that fit a prompt. Each begins with the last one's final turn, so no pair is lost."""
+    starts, used = [0], 0
+    for position, turn in enumerate(turns[:-1]):
+        used += len(turn) + LABEL
+        if used > THREAD_CHARACTERS and position > starts[-1]:
+            starts.append(position)
+            used = len(turn) + LABEL
+    return [turns[start : end + 1] for start, end in pairwise([*starts, len(turns) - 1])]

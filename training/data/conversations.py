@@ -24,6 +24,7 @@ VALIDATION_PERCENT = 2
 class Conversation:
     turns: Turns
     repeats: int = 1  # how often one pass over the data shows it
+    source: str = ""
 
     @property
     def split(self) -> Split:

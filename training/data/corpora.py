@@ -23,7 +23,8 @@ class Source:
     root: str  # OWNER/REPOSITORY/COMMIT on GitHub
     extract: Callable[[Files], Iterator[Turns]]
     sha256: str  # of the extracted turns, so that a mirror may anonymise the other columns
-    repeats: int = 1
+    repeats: int = 1  # for the paper family
+    chat_percent: int = 100  # of its tidy conversations, for the chat family
 
     @property
     def paths(self) -> list[str]:
@@ -72,6 +73,7 @@ SOURCES = (
         root="jfainberg/self_dialogue_corpus/113a1b0ff10308f1227c13a4aaded9bc85577816",
         extract=_self_dialogue,
         sha256="4e1a79090113efd91106ef6c1ce3f5d0ce78c456e02a797b554573cf6ccb4e25",
+        chat_percent=10,
     ),
     Source(
         name="EmpatheticDialogues",
@@ -92,6 +94,7 @@ SOURCES = (
         root="alexa/Topical-Chat/7c939229cbcf6f55f6977b341a5a2f2fe982d53f",
         extract=_topical_chat,
         sha256="8ee24a2246f764b2c4c73c89fac4c0acbdcb155173d0ece286858ad2b64df28f",
+        chat_percent=40,
     ),
 )
 

@@ -23,7 +23,7 @@ def public_corpus() -> Corpus:
     kept: dict[Turns, Conversation] = {}
     for source in SOURCES:
         for turns in filter(None, map(clean, load(source))):
-            kept.setdefault(turns, Conversation(turns, source.repeats))
+            kept.setdefault(turns, Conversation(turns, source.repeats, source.name))
     return Corpus([source.name for source in SOURCES], list(kept.values()))
 
 

@@ -1,7 +1,9 @@
 """The interface that every objective is written against."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +42,15 @@ class Policy(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def pretrained_words(self) -> Tensor | None:
+        """Fixed word vectors [V, *] that other networks may build on."""
+        return None
+
+    def frozen(self) -> Self:
+        """A copy that training leaves alone."""
+        return copy.deepcopy(self).requires_grad_(False)
 
     def tensor(self, rows: Sequence[Ids]) -> Tensor:
         return torch.from_numpy(pad(rows)).to(self.device)

@@ -21,9 +21,8 @@ from training.stages.likelihood import likelihood_loss, teacher_forced
 from training.stages.soft_decode import soft_decode
 from training.stages.stage import Clock, Data, Learner, Metrics, Stage
 
-BATCH = 48
-INFORMATION_CONTEXTS, INFORMATION_SAMPLES = 12, 4
-GENERATOR_RATE, DISCRIMINATOR_RATE = 3e-4, 8e-4
+INFORMATION_SAMPLES = 4
+DISCRIMINATOR_RATE = 8e-4
 TEMPERATURE = 0.5  # tau
 LIKELIHOOD_WEIGHT = 1.0
 MATCHING_WEIGHT = 0.3
@@ -47,12 +46,15 @@ class Cgan(Stage):
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
         generators = nn.ModuleList([model.forward, model.backward])
-        self.learners["generators"] = Learner(generators, GENERATOR_RATE)
+        self.learners["generators"] = Learner(generators, self.sizes.tuning_rate)
         self.learn("discriminator", DISCRIMINATOR_RATE)
 
     def step(self, clock: Clock) -> Metrics:
-        pairs = self.draw(BATCH, clock)
-        messages, replies = matching.embed_pairs(self.model, pairs)
+        pool = self.draw(self.sizes.matching_pairs, clock)
+        messages, replies = matching.embed_pairs(self.model, pool)
+        mismatch = matching_loss(messages, replies, matching.TEMPERATURE)
+        count = self.sizes.anchor_pairs
+        pairs, messages, replies = pool[:count], messages[:count], replies[:count]
         examples = {way: encode(self.tokenizer, pairs, way) for way in self.model.policies}
         likelihood = torch.stack(
             [
@@ -61,7 +63,6 @@ class Cgan(Stage):
             ]
         ).sum()
         generators = LIKELIHOOD_WEIGHT * likelihood
-        mismatch = matching_loss(messages, replies, matching.TEMPERATURE)
         discriminator = MATCHING_WEIGHT * mismatch
         metrics = {"likelihood": likelihood.item(), "matching": mismatch.item()}
 
@@ -71,7 +72,7 @@ class Cgan(Stage):
             discriminator = discriminator + weight * contest.for_discriminator
             metrics[f"{way}_gan"] = contest.for_generator.item()
             if self.information_weight:
-                loss, bound = self.information(way, pairs[:INFORMATION_CONTEXTS])
+                loss, bound = self.information(way, pairs[: self.sizes.information_contexts])
                 generators = generators + weight * self.information_weight * loss
                 metrics[f"{way}_information"] = bound
 

@@ -1,15 +1,15 @@
 """Maximum likelihood for the forward and backward models: seq2seq, and every method's start."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 
-from training.data.batches import Examples, Passes, encode
+from training.data.batches import Direction, Examples, Pair, Passes, Threads, encode
 from training.model import Model
 from training.networks.policy import Policy
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-BATCH = 64
-RATE_FROM_SCRATCH = 3e-3
-RATE_CONTINUED = 1e-3
 WEIGHT_DECAY = 0.05
 # Batches are grouped by length, so dividing by a batch's own token count would favour short turns.
 TYPICAL_TOKENS = 16
@@ -26,6 +26,15 @@ def teacher_forced(policy: Policy, examples: Examples) -> Tensor:
     return policy.logprobs(examples.prompts, examples.targets, latent)
 
 
+def anchor_loss(model: Model, pairs: Sequence[Pair]) -> Tensor:
+    """The likelihood of true pairs, in every direction that the forward network serves."""
+    losses = [
+        likelihood_loss(teacher_forced(model.policies[way], encode(model.tokenizer, pairs, way)))
+        for way in model.directions("forward")
+    ]
+    return torch.stack(losses).sum()
+
+
 class Likelihood(Stage):
     time_share, step_share = 6.0, 30
 
@@ -33,16 +42,26 @@ class Likelihood(Stage):
         super().__init__(model, data, seed)
         # Rewards should come from the model that this stage leaves, not from an older one.
         model.parts.pop("scorer", None)
-        self._passes = {way: Passes(data.train, way, BATCH, seed) for way in model.policies}
-        for way in model.policies:
-            rate = RATE_CONTINUED if model.manifest.training else RATE_FROM_SCRATCH
-            self.learn(way, rate, WEIGHT_DECAY)
+        sizes = self.sizes
+        self._batches: dict[Direction, Passes | Threads] = {
+            "forward": Threads(data.train, sizes.forward_pairs, seed)
+            if model.backbone
+            else Passes(data.train, "forward", sizes.forward_pairs, seed),
+            "backward": Passes(data.train, "backward", sizes.backward_pairs, seed),
+        }
+        self._weights = {"forward": 1.0, "backward": sizes.backward_weight}
+        rate = sizes.continued_rate if model.manifest.training else sizes.first_rate
+        for part in filter(model.directions, model.parts):
+            self.learn(part, rate, WEIGHT_DECAY)
 
     def step(self, clock: Clock) -> Metrics:
         metrics = {}
-        for way, policy in self.model.policies.items():
-            examples = encode(self.tokenizer, self._passes[way].batch(clock.step), way)
-            logprobs = teacher_forced(policy, examples)
-            self.learners[way].descend(likelihood_loss(logprobs), clock)
-            metrics[f"{way}_nll"] = -logprobs.sum().item() / sum(map(len, examples.targets))
+        for part, learner in self.learners.items():
+            losses = []
+            for way in self.model.directions(part):
+                examples = encode(self.tokenizer, self._batches[way].batch(clock.step), way)
+                logprobs = teacher_forced(self.model.policies[way], examples)
+                losses.append(self._weights[way] * likelihood_loss(logprobs))
+                metrics[f"{way}_nll"] = -logprobs.sum().item() / sum(map(len, examples.targets))
+            learner.descend(torch.stack(losses).sum(), clock)
         return metrics

@@ -12,6 +12,8 @@ from training.stages.stage import Clock, Data, Metrics, Stage
 BATCH = 128
 RATE = 4e-3
 TEMPERATURE = 0.1
+# After this many passes it only memorises.
+PASSES, FEWEST_STEPS = 3, 200
 
 
 def embed_pairs(model: Model, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
@@ -28,6 +30,7 @@ class Matching(Stage):
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
         self._passes = Passes(data.train, "backward", BATCH, seed)
+        self.step_limit = max(FEWEST_STEPS, PASSES * self._passes.steps_per_pass)
         self.learn("discriminator", RATE)
 
     def step(self, clock: Clock) -> Metrics:

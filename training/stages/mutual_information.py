@@ -11,7 +11,7 @@ from server.rewards import rate_coherence
 from training.data.batches import encode
 from training.model import Model
 from training.rollout import draw_samples
-from training.stages.likelihood import likelihood_loss, teacher_forced
+from training.stages.likelihood import anchor_loss, likelihood_loss
 from training.stages.rl_losses import (
     baseline_loss,
     entropy_bonus,
@@ -21,9 +21,8 @@ from training.stages.rl_losses import (
 )
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-POOL = 48  # pairs a step: all for likelihood, and the first few as contexts
-CONTEXTS, CANDIDATES = 16, 4
-RATE, BASELINE_RATE = 3e-4, 2e-3
+CANDIDATES = 4
+BASELINE_RATE = 2e-3
 LIKELIHOOD_WEIGHT = 0.5
 
 
@@ -33,12 +32,12 @@ class MutualInformation(Stage):
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
         self._judge = model.judge()
-        self.learn("forward", RATE)
+        self.learn("forward", self.sizes.tuning_rate)
         self.learn("baseline", BASELINE_RATE)
 
     def step(self, clock: Clock) -> Metrics:
-        policy, pool = self.model.forward, self.draw(POOL, clock)
-        pairs = [pair for pair in pool[:CONTEXTS] for _ in range(CANDIDATES)]
+        policy, pool = self.model.forward, self.draw(self.sizes.anchor_pairs, clock)
+        pairs = [pair for pair in pool[: self.sizes.coherence_contexts] for _ in range(CANDIDATES)]
         true = encode(self.tokenizer, pairs, "forward")
         forced = forced_tokens(clock.progress)
         samples = draw_samples(
@@ -57,11 +56,10 @@ class MutualInformation(Stage):
         predicted = self.model.part("baseline")(states, siblings)
 
         logprobs = samples.logprobs()
-        anchor = teacher_forced(policy, encode(self.tokenizer, pool, "forward"))
         loss = (
             likelihood_loss(logprobs[:, :forced])
             + policy_gradient_loss(logprobs[:, forced:].sum(1), rewards - predicted)
-            + LIKELIHOOD_WEIGHT * likelihood_loss(anchor)
+            + LIKELIHOOD_WEIGHT * anchor_loss(self.model, pool)
         )
         error = baseline_loss(predicted, rewards)
         self.learners["forward"].descend(loss, clock)

@@ -1,11 +1,16 @@
 """The objectives of Li et al. 2016. The rewards are in `server/rewards.py`."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+
+from server.words import Said, is_dull
 
 FIRST_FORCED_TOKENS = 12
 FORCING_SHARE = 0.5  # of the MI stage
 FIRST_TURNS, LAST_TURNS = 2, 5
+USUAL_OVERLAP = 0.25  # unrelated turns share about this many words
 
 
 def policy_gradient_loss(logprobs: Tensor, advantages: Tensor) -> Tensor:
@@ -37,6 +42,14 @@ def dialogue_bonus(bonuses: Tensor) -> Tensor:
     answered = torch.zeros_like(bonuses[:, :, :1])
     answered[1:] = bonuses[:-1, :, :1]
     return bonuses + answered
+
+
+def staleness(context: Sequence[str], turn: str) -> float:
+    """How near a turn comes to ending the dialogue, by being dull or by repeating an earlier one.
+
+    Not in the paper. r2 should do this, but a backbone's mean hidden states are nearly parallel.
+    """
+    return max(0.0, (1.0 if is_dull(turn) else Said(context).overlap(turn)) - USUAL_OVERLAP)
 
 
 def siblings_mean(rewards: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The third stage of Li et al. 2016: two agents talk, and maximise their summed future reward.
 
 Departures: of each step's candidates only one is answered, so cost is linear in turns; later turns
-count for less; an entropy bonus; and likelihood throughout.
+count for less; an entropy bonus; a staleness penalty; and likelihood throughout.
 """
 
 from collections.abc import Sequence
@@ -12,23 +12,20 @@ import torch
 
 from server.rewards import COHERENCE_WEIGHT, rate_ease
 from server.selfplay import Dialogue, self_play
-from training.data.batches import Pair, encode
+from training.data.batches import Pair
 from training.model import Model
 from training.rollout import Samples, draw_samples
-from training.stages.likelihood import likelihood_loss, teacher_forced
+from training.stages.likelihood import anchor_loss
 from training.stages.rl_losses import (
     dialogue_bonus,
     dialogue_turns,
     entropy_bonus,
     policy_gradient_loss,
     self_play_advantages,
+    staleness,
 )
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-POOL = 48  # pairs a step: all for likelihood, and the best few as openings
-DIALOGUES = 8
-CANDIDATES = 5
-RATE = 3e-4
 LIKELIHOOD_WEIGHT = 0.25
 # At 1, the noise in later turns' rewards drowns the turn's own, and undoes the MI stage.
 FUTURE_WEIGHT = 0.2
@@ -40,22 +37,26 @@ class SelfPlay(Stage):
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
         self._judge = model.judge()
-        self.learn("forward", RATE)
+        self.learn("forward", self.sizes.tuning_rate)
 
     def openings(self, pairs: Sequence[Pair]) -> list[Dialogue]:
         """The messages least likely to draw a dull reply."""
         ease = rate_ease(self._judge, [pair.message for pair in pairs])
-        return [(pairs[i].message,) for i in np.argsort(-ease, kind="stable")[:DIALOGUES]]
+        best = np.argsort(-ease, kind="stable")[: self.sizes.dialogues]
+        return [(pairs[i].message,) for i in best]
 
     def step(self, clock: Clock) -> Metrics:
-        policy, pairs = self.model.forward, self.draw(POOL, clock)
+        policy, pairs = self.model.forward, self.draw(self.sizes.anchor_pairs, clock)
+        width = self.sizes.dialogue_candidates
         drawn: list[Samples] = []
+        stale: list[float] = []
 
         def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
-            prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * CANDIDATES]
+            prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * width]
             samples = draw_samples(policy, self.tokenizer, prompts, self._judge.decoding.max_tokens)
             drawn.append(samples)
-            return [samples.texts[i : i + CANDIDATES] for i in range(0, len(prompts), CANDIDATES)]
+            stale.extend(staleness(dialogues[i // width], t) for i, t in enumerate(samples.texts))
+            return [samples.texts[i : i + width] for i in range(0, len(prompts), width)]
 
         # Rewards are mostly negative, so a dialogue that could end early would be paid to.
         turns = dialogue_turns(clock.progress)
@@ -66,9 +67,10 @@ class SelfPlay(Stage):
         logprobs = torch.stack([samples.logprobs().sum(1) for samples in drawn]).view_as(rewards)
         bonus = torch.stack([entropy_bonus(*s.text_logprobs(self.tokenizer)) for s in drawn])
         rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
-        true = teacher_forced(policy, encode(self.tokenizer, pairs, "forward"))
+        rewards -= self.sizes.staleness_weight * rewards.new_tensor(stale).view_as(rewards)
         loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
-        self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * likelihood_loss(true), clock)
+        anchor = anchor_loss(self.model, pairs)
+        self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * anchor, clock)
 
         rated = [r for moves in play for move in moves for r in move.rewards]
         return {
@@ -77,5 +79,6 @@ class SelfPlay(Stage):
             "flow": fmean(r.flow for r in rated if r.flow is not None),
             "coherence": fmean(r.coherence for r in rated),
             "entropy": bonus.mean().item(),
+            "staleness": fmean(stale),
             "turns": turns,
         }

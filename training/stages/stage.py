@@ -1,5 +1,6 @@
 """What the training loop needs from a stage."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -71,17 +72,19 @@ class Stage(ABC):
     # Of --minutes and of --steps, relative to a run's other stages. Steps differ widely in cost.
     time_share: ClassVar[float]
     step_share: ClassVar[float]
+    step_limit: float = math.inf  # what it leaves of its share goes to later stages
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         self.model, self.data, self.seed = model, data, seed
-        self.tokenizer = model.tokenizer
+        self.tokenizer, self.sizes = model.tokenizer, model.sizes
         self.learners: dict[str, Learner] = {}
 
     def learn(self, part: str, rate: float, weight_decay: float = 0.0) -> None:
         self.learners[part] = Learner(self.model.part(part), rate, weight_decay)
 
     def draw(self, count: int, clock: Clock) -> list[Pair]:
-        return sample_pairs(self.data.train, count, [self.seed, clock.step])
+        pairs = sample_pairs(self.data.train, count, [self.seed, clock.step])
+        return [pair.recent(self.sizes.recent_turns) for pair in pairs]
 
     @abstractmethod
     def step(self, clock: Clock) -> Metrics:

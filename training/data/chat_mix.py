@@ -1,0 +1,57 @@
+"""The public corpora as the chat family sees them.
+
+A CPU gets through a fraction of them, so that fraction is the tidiest, and mostly everyday life.
+"""
+
+import re
+import zlib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from training.data.conversations import Conversation, Corpus, Turns, read_jsonl
+from training.data.corpora import SOURCES
+from training.data.download import public_corpus
+
+# The corpora have almost no greetings, farewells, one-word messages or questions to the bot.
+SMALL_TALK = Path(__file__).with_name("small_talk.jsonl")
+SMALL_TALK_NAME = "Rejoinder small talk"
+SMALL_TALK_REPEATS = 5
+FINISHED_SHARE = 0.75
+
+_WORD = re.compile(r"\b[a-z]+\b")
+_SLIP = re.compile(
+    r"""
+    \b(?: i | u | ur | alot | [Ii]m | [Ii]ve | [Dd](?:o|id|oes)nt | [Cc]ant | [Ii]snt | [Ww]asnt
+        | [TtWw]hats | [Yy]oure )\b
+    | \s[,.?!] | [a-z][,.?!][A-Za-z] | [.?!]\s[a-z]
+    """,
+    re.VERBOSE,
+)
+
+
+def _lowercase_words(turns: Turns) -> set[str]:
+    return set(_WORD.findall(" ".join(turns)))
+
+
+def is_tidy(turns: Turns, spread: Counter[str]) -> bool:
+    """Written with care. A word that no other conversation has is most often a typing slip."""
+    return (
+        all(turn[0].isupper() and not _SLIP.search(turn) for turn in turns)
+        and sum(turn[-1] in ".!?" for turn in turns) >= FINISHED_SHARE * len(turns)
+        and all(spread[word] > 1 for word in _lowercase_words(turns))
+    )
+
+
+def chat_corpus() -> Corpus:
+    """Only the weights differ from the paper family's, so both hold out the same conversations."""
+    public = public_corpus()
+    percents = {source.name: source.chat_percent for source in SOURCES}
+    spread = Counter(word for c in public.conversations for word in _lowercase_words(c.turns))
+
+    def weigh(c: Conversation) -> Conversation:
+        drawn = zlib.crc32(c.turns[1].encode()) % 100 < percents[c.source]
+        return replace(c, repeats=int(drawn and is_tidy(c.turns, spread)))
+
+    own = [Conversation(t, SMALL_TALK_REPEATS, SMALL_TALK_NAME) for t in read_jsonl(SMALL_TALK)]
+    return Corpus([*public.sources, SMALL_TALK_NAME], [*map(weigh, public.conversations), *own])

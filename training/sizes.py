@@ -1,0 +1,71 @@
+"""Batch sizes, learning rates and weights, by family. A chat token costs far more."""
+
+from dataclasses import dataclass
+
+from server.manifest import Family
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    # Likelihood
+    forward_pairs: int
+    backward_pairs: int
+    backward_weight: float
+    first_rate: float
+    continued_rate: float
+    # Every later stage
+    tuning_rate: float
+    recent_turns: int  # of a context; a long one slows every step of a rollout
+    anchor_pairs: int  # for the likelihood term, and the pool that contexts are taken from
+    matching_pairs: int  # for the discriminator; the anchor pairs are the first of them
+    information_contexts: int
+    coherence_contexts: int
+    dialogues: int
+    dialogue_candidates: int
+    staleness_weight: float
+    # Validation
+    validation_pairs: int
+    validation_replies: int
+    validation_seconds: int
+
+
+SIZES: dict[Family, Sizes] = {
+    "paper": Sizes(
+        forward_pairs=64,
+        backward_pairs=64,
+        backward_weight=1.0,
+        first_rate=3e-3,
+        continued_rate=1e-3,
+        tuning_rate=3e-4,
+        recent_turns=2,
+        anchor_pairs=48,
+        matching_pairs=48,
+        information_contexts=12,
+        coherence_contexts=16,
+        dialogues=8,
+        dialogue_candidates=5,
+        staleness_weight=0.0,
+        validation_pairs=1000,
+        validation_replies=200,
+        validation_seconds=300,
+    ),
+    "chat": Sizes(
+        forward_pairs=32,
+        backward_pairs=8,
+        backward_weight=0.4,
+        first_rate=1e-3,
+        continued_rate=4e-4,
+        tuning_rate=1e-4,
+        recent_turns=3,
+        anchor_pairs=8,
+        matching_pairs=96,
+        information_contexts=3,
+        coherence_contexts=4,
+        dialogues=3,
+        dialogue_candidates=4,
+        staleness_weight=2.0,
+        validation_pairs=64,
+        validation_replies=16,
+        validation_seconds=1800,
+    ),
+}
