@@ -13,10 +13,10 @@ from training.data.conversations import Conversation, Corpus, Turns, read_jsonl
 from training.data.corpora import SOURCES
 from training.data.download import public_corpus
 
-# The corpora have almost no greetings, farewells, one-word messages or questions to the bot.
+# Model-written. The corpora have few greetings, short messages, questions or requests.
 SMALL_TALK = Path(__file__).with_name("small_talk.jsonl")
 SMALL_TALK_NAME = "Rejoinder small talk"
-SMALL_TALK_REPEATS = 5
+SMALL_TALK_REPEATS = 10
 FINISHED_SHARE = 0.75
 
 _WORD = re.compile(r"\b[a-z]+\b")
