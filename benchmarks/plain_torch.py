@@ -61,9 +61,8 @@ def respond(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.target(context[-1])] * len(replies),
     ).sum(1)
-    weights = (decoding.mmi_weight, decoding.length_bonus)
     ranks = {
-        reply: mmi_score(forward[reply], back, len(reply.split()), *weights)
+        reply: mmi_score(reply, forward[reply], back, decoding)
         for reply, back in zip(replies, backward.tolist(), strict=True)
     }
     return sorted(replies, key=lambda reply: -ranks[reply])

@@ -25,7 +25,7 @@ from server.schemas import (
 from server.selfplay import Dialogue, self_play
 from server.shelf import Shelf
 
-PREFERRED_MODEL = "chat-sft"
+PREFERRED_MODEL = "chat-large"
 OFFLINE_MODEL = "daim"
 
 logger = logging.getLogger(__name__)

@@ -56,8 +56,10 @@ class Decoding(Record):
 
     latent_noise: float = Field(default=1.0, ge=0)
     logit_noise: float = Field(default=0.6, ge=0)
+    later_noise: float = Field(default=1.0, ge=0)  # a factor, for candidates after the first few
     mmi_weight: float = Field(default=0.5, ge=0, le=1)
     length_bonus: float = 1.0
+    question_cost: float = 0.0
     max_tokens: int = Field(default=32, ge=1)
 
 

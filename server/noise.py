@@ -27,7 +27,10 @@ class Noise(Protocol):
 class NoiseVectors:
     """One vector per key. A candidate depends on its own key alone, not on its neighbours."""
 
-    def __init__(self, speaker: Speaker, keys: Sequence[Sequence[int]], scale: float = 1) -> None:
+    def __init__(
+        self, speaker: Speaker, keys: Sequence[Sequence[int]], scales: float | Sequence[float] = 1
+    ) -> None:
+        scale = np.array(scales, dtype=np.float32).reshape(-1, 1)
         size, levels = speaker.forward.latent_size, speaker.decoding
         z = np.empty((len(keys), size + 2 * GUMBELS), dtype=np.float32)
         for row, key in zip(z, keys, strict=True):

@@ -9,6 +9,9 @@ from server.rerank import rerank
 from server.schemas import Candidate, Sampling
 from server.words import PARROT_SHARE, REPEAT_SHARE, Said
 
+# These take the likely replies. At the same noise, later draws would mostly repeat them.
+FIRST_FEW = 8
+
 
 def ranked_replies(
     speaker: Speaker, turns: Sequence[str], sampling: Sampling, key: tuple[int, int]
@@ -24,7 +27,8 @@ def ranked_replies(
 
     def draw(first: int) -> dict[str, Draft]:
         keys = [(*key, index) for index in range(first, first + count)]
-        noise = NoiseVectors(speaker, keys, sampling.noise_scale)
+        factors = [1 if index < FIRST_FEW else defaults.later_noise for *_, index in keys]
+        noise = NoiseVectors(speaker, keys, [sampling.noise_scale * f for f in factors])
         max_tokens = sampling.max_tokens or defaults.max_tokens
         drafts = decode(
             speaker.forward, tokenizer, [prompt] * count, noise, max_tokens, score_at_zero=True

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
+from server.manifest import Decoding
 from server.network import Speaker
 from server.schemas import Candidate
 
 
-def mmi_score(
-    forward: float, backward: float, words: int, weight: float, length_bonus: float
-) -> float:
-    """(1 - w) (log p(T | S) + bonus x words) + w log q(S | T).
+def mmi_score(reply: str, forward: float, backward: float, levels: Decoding) -> float:
+    """(1 - w) (log p(T | S) + bonus x words - cost if it asks) + w log q(S | T).
 
-    The bonus offsets the forward term's taste for short replies, so it fades with that term.
+    The bonus offsets the forward term's taste for short replies, and the cost its taste for
+    questions that the message has answered. Both fade with that term.
     """
-    return (1 - weight) * (forward + length_bonus * words) + weight * backward
+    extra = levels.length_bonus * len(reply.split()) - levels.question_cost * ("?" in reply)
+    return (1 - levels.mmi_weight) * (forward + extra) + levels.mmi_weight * backward
 
 
 def rerank(
@@ -34,11 +35,11 @@ def rerank(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.backward_target(context[-1])] * len(replies),
     )
-    bonus = speaker.decoding.length_bonus
+    levels = speaker.decoding.model_copy(update={"mmi_weight": weight})
     candidates = [
         Candidate(
             text=reply,
-            score=mmi_score(forward[reply], logprob, len(reply.split()), weight, bonus),
+            score=mmi_score(reply, forward[reply], logprob, levels),
             forward_logprob=forward[reply],
             backward_logprob=logprob,
         )

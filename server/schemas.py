@@ -88,7 +88,9 @@ class SimulateBody(SimulateRequest):
 
 class Candidate(BaseModel):
     text: str
-    score: float = Field(description="(1 - w) (forward + length bonus x words) + w backward")
+    score: float = Field(
+        description="(1 - w) (forward + length bonus x words - any question cost) + w backward"
+    )
     forward_logprob: float = Field(description="log p(text | context), summed, with the end.")
     backward_logprob: float = Field(description="log q(message | text), summed, with the end.")
 

@@ -52,6 +52,11 @@ def test_the_mmi_weight_reorders_the_same_candidates(engine):
     assert all(c.score == c.backward_logprob for c in backward.candidates)
 
 
+def test_more_candidates_keep_the_first_eight(engine):
+    few, many = (engine.respond("Hi", model="tiny-rl", seed=0, candidates=n) for n in (8, 16))
+    assert set(texts(few)) < set(texts(many))
+
+
 def test_no_noise_is_greedy_whatever_the_seed(engine):
     first, second = (texts(engine.respond("Hi", seed=seed, noise_scale=0)) for seed in (1, 2))
     assert first == second

@@ -7,6 +7,7 @@ import pytest
 
 from server import rewards
 from server.bundle import load_speaker
+from server.manifest import Decoding
 from server.rerank import mmi_score
 from server.selfplay import early_ending, self_play
 from server.words import DULL_REPLIES, Said
@@ -31,7 +32,9 @@ def test_coherence_and_total():
 
 
 def test_mmi_score():
-    assert mmi_score(forward=-10, backward=-20, words=4, weight=0.25, length_bonus=0.5) == -11
+    levels = Decoding(mmi_weight=0.25, length_bonus=0.5, question_cost=4)
+    assert mmi_score("It has four words.", forward=-10, backward=-20, levels=levels) == -11
+    assert mmi_score("Has it four words?", forward=-10, backward=-20, levels=levels) == -14
 
 
 def test_rating_asks_the_frozen_models_the_right_questions(models):

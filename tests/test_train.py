@@ -99,6 +99,20 @@ def test_resume_is_exact(tiny, tmp_path, after_step, network, method, stop, stag
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole") != weights(tiny / network)
 
 
+def test_a_checkpoint_of_format_1_resumes_exactly(tiny, tmp_path, after_step):
+    arguments = ("--init", tiny / "cnn-lstm", "--steps", 6)
+    assert train(tmp_path / "whole", *arguments) == 0
+    after_step(3, ctrl_c)
+    assert train(tmp_path / "parts", *arguments) == 130
+    state = torch.load(path := checkpoint.checkpoint_path(tmp_path / "parts"))
+    progress, manifest = json.loads(state["progress"]), json.loads(state["manifest"])
+    del state["backbone"], progress["settings"]["backbone"]
+    state["format_version"] = manifest["format_version"] = 1
+    torch.save(state | {"progress": json.dumps(progress), "manifest": json.dumps(manifest)}, path)
+    assert resume(tmp_path / "parts") == 0
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+
+
 def test_a_killed_process_resumes_exactly(tiny, tmp_path):
     def start(out, *extra):
         command = [sys.executable, "-m", "training.train", "--data", SAMPLE, "--steps", "130"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from server.errors import RejoinderError
-from server.manifest import SHIPPED, Architecture, Family, Manifest, Method, read_manifest
+from server.manifest import SHIPPED, Architecture, Decoding, Family, Manifest, Method, read_manifest
 from training import checkpoint
 from training.backbone import describe_backbone
 from training.checkpoint import Progress, Run
@@ -29,6 +29,10 @@ from training.stages.stage import Data
 # Of --minutes, kept for the last validation and the export.
 CLOSING_SECONDS = 5
 INTERRUPTED = 130
+# For a new adapter: what suited the shipped ones.
+CHAT_DECODING = Decoding(
+    logit_noise=0.45, later_noise=2.4, mmi_weight=0.45, length_bonus=0, question_cost=4
+)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -145,7 +149,9 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
         model.manifest = model.manifest.model_copy(update={"method": method})
     elif options.backbone:
         adapter, folder = describe_backbone(options.backbone)
-        manifest = Manifest(family="chat", method=method, architecture=adapter)
+        manifest = Manifest(
+            family="chat", method=method, architecture=adapter, decoding=CHAT_DECODING
+        )
         model = Model.on_backbone(manifest, folder, device)
     else:
         tokenizer = learn_vocabulary(split(corpus)[0])
