@@ -13,7 +13,7 @@ from server.token_tree import TokenTree, grow_trees, scoring_trees
 from server.tokens import is_blank
 from server.words import REPEAT_SHARE, Said
 from training.data.batches import Threads, cut_threads, make_pairs
-from training.data.chat_mix import SMALL_TALK, is_tidy
+from training.data.chat_mix import SMALL_TALK, has_stock_reply, is_tidy
 from training.data.conversations import Conversation, read_jsonl
 
 TEXT = st.text(st.characters(codec="utf-8"), max_size=200).filter(lambda t: not is_blank(t))
@@ -127,6 +127,21 @@ def test_a_short_conversation_stays_one_thread():
 )
 def test_tidiness(turn, tidy):
     assert is_tidy(("It is.", turn), Counter({"is": 9, "good": 9, "goood": 1})) == tidy
+
+
+@pytest.mark.parametrize(
+    ("reply", "stock"),
+    [
+        ("That's great!", True),
+        ("Wow, that sounds hard.", True),
+        ("Oh no. What happened?", True),
+        ("Get some rest. I hope it passes.", True),
+        ("I like the one that's blue.", False),
+        ("Oh nobody minds.", False),
+    ],
+)
+def test_stock_replies(reply, stock):
+    assert has_stock_reply(("That's my news.", reply)) == stock
 
 
 def test_no_everyday_test_message_is_in_the_small_talk():

@@ -16,8 +16,9 @@ from training.data.download import public_corpus
 # Model-written. The corpora have few greetings, short messages, questions or requests.
 SMALL_TALK = Path(__file__).with_name("small_talk.jsonl")
 SMALL_TALK_NAME = "Rejoinder small talk"
-SMALL_TALK_REPEATS = 10
+SMALL_TALK_REPEATS = 6
 FINISHED_SHARE = 0.75
+STOCK_DIVISOR = 10
 
 _WORD = re.compile(r"\b[a-z]+\b")
 _SLIP = re.compile(
@@ -27,6 +28,14 @@ _SLIP = re.compile(
     | \s[,.?!] | [a-z][,.?!][A-Za-z] | [.?!]\s[a-z]
     """,
     re.VERBOSE,
+)
+# These fit almost any message, so at low noise they crowd out everything else.
+_STOCK = re.compile(
+    r"""
+    (?:^|[.,!?]\s) that(?:'?s|\sis|\ssounds) \b | \boh\sno\b | \bI\shope\b | sorry\sto\shear
+    | \bI\sdid(?:n't|\snot)\sknow | \bnot\ssure\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -43,6 +52,10 @@ def is_tidy(turns: Turns, spread: Counter[str]) -> bool:
     )
 
 
+def has_stock_reply(turns: Turns) -> bool:
+    return any(map(_STOCK.search, turns[1:]))
+
+
 def chat_corpus() -> Corpus:
     """Only the weights differ from the paper family's, so both hold out the same conversations."""
     public = public_corpus()
@@ -50,8 +63,12 @@ def chat_corpus() -> Corpus:
     spread = Counter(word for c in public.conversations for word in _lowercase_words(c.turns))
 
     def weigh(c: Conversation) -> Conversation:
-        drawn = zlib.crc32(c.turns[1].encode()) % 100 < percents[c.source]
+        percent = percents[c.source] / (STOCK_DIVISOR if has_stock_reply(c.turns) else 1)
+        drawn = zlib.crc32(c.turns[1].encode()) % 100 < percent
         return replace(c, repeats=int(drawn and is_tidy(c.turns, spread)))
 
-    own = [Conversation(t, SMALL_TALK_REPEATS, SMALL_TALK_NAME) for t in read_jsonl(SMALL_TALK)]
+    own = [
+        Conversation(t, 1 if has_stock_reply(t) else SMALL_TALK_REPEATS, SMALL_TALK_NAME)
+        for t in read_jsonl(SMALL_TALK)
+    ]
     return Corpus([*public.sources, SMALL_TALK_NAME], [*map(weigh, public.conversations), *own])

@@ -94,7 +94,6 @@ SOURCES = (
         root="alexa/Topical-Chat/7c939229cbcf6f55f6977b341a5a2f2fe982d53f",
         extract=_topical_chat,
         sha256="8ee24a2246f764b2c4c73c89fac4c0acbdcb155173d0ece286858ad2b64df28f",
-        chat_percent=40,
     ),
 )
 
