@@ -78,12 +78,11 @@ def chats(client: httpx.Client, model: str) -> str:
 
 
 def self_play(client: httpx.Client, pairs: Sequence[Pair]) -> str:
-    """Mean turns, without the one that ended the dialogue by being dull or repeated."""
     lengths = []
     for seed, pair in enumerate(pairs[:OPENINGS]):
         body = {"opening": pair.conversation[0], "seed": seed, "avoid_repeats": False}
         played = Simulation.model_validate(client.post("/simulate", json=body).json())
-        lengths.append(len(played.turns) - (played.ended != "max_turns"))
+        lengths.append(played.length)
     return f"{fmean(lengths):.2f}"
 
 

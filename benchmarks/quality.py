@@ -4,33 +4,29 @@ python -m benchmarks.quality [--split validation] [--show 20] [MODEL:START ...]
 """
 
 import argparse
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-
-import numpy as np
 
 from server.bundle import load_speaker
 from server.network import Speaker
 from server.reply import ranked_replies
 from server.schemas import Candidate, Sampling
-from server.words import PARROT_SHARE, Said, is_dull, words
-from training.data.batches import Pair, make_pairs, sample_pairs
+from training.arguments import find_bundle
+from training.data.batches import Pair
 from training.data.download import public_corpus
-from training.train import find_bundle
+from training.evaluation.cases import choose_pairs
+from training.evaluation.counts import count_measures
+from training.evaluation.report import COLUMNS, markdown_table
 from training.validation import backward_accuracy
 
 SHIPPED = ["seq2seq", "cgan:seq2seq", "aim:seq2seq", "daim:seq2seq"]
 SHIPPED += ["rl-base", "rl-mi:rl-base", "rl:rl-mi"]
+DESCRIBED = ["commonest_reply", "dist_2", "words", "dull", "parrots"]
 
 
 def held_out_pairs(split: str, count: int) -> list[Pair]:
-    """At most one from each conversation, so that no wrong reply shares the true one's."""
-    conversations = public_corpus().part("test" if split == "test" else "validation")
-    order = np.random.default_rng(0).permutation(len(conversations))[:count]
-    return [sample_pairs(make_pairs([conversations[i]]), 1, int(i))[0] for i in order]
+    return choose_pairs(public_corpus().part("test" if split == "test" else "validation"), count)
 
 
 def answer(speaker: Speaker, pairs: Sequence[Pair]) -> list[list[Candidate]]:
@@ -46,16 +42,8 @@ def without_logit_noise(speaker: Speaker, pairs: Sequence[Pair]) -> list[str]:
 
 
 def describe(replies: Sequence[str], pairs: Sequence[Pair]) -> dict[str, str]:
-    split = [words(reply) for reply in replies]
-    bigrams = [bigram for reply in split for bigram in pairwise(reply)]
-    borrowed = [Said([p.message]).borrowed(r) for p, r in zip(pairs, replies, strict=True)]
-    return {
-        "Commonest reply": f"{max(Counter(map(tuple, split)).values()) / len(split):.1%}",
-        "Dist-2": f"{len(set(bigrams)) / max(1, len(bigrams)):.2f}",
-        "Words": f"{fmean(map(len, split)):.1f}",
-        "Dull": f"{fmean(map(is_dull, replies)):.1%}",
-        "Parrots": f"{fmean(share > PARROT_SHARE for share in borrowed):.1%}",
-    }
+    measures = count_measures([pair.message for pair in pairs], replies)
+    return {COLUMNS[key][0]: format(measures[key].value, COLUMNS[key][1]) for key in DESCRIBED}
 
 
 def measure(name: str, start: str, pairs: Sequence[Pair], show: int) -> dict[str, str]:
@@ -81,9 +69,7 @@ def measure(name: str, start: str, pairs: Sequence[Pair], show: int) -> dict[str
 
 
 def print_table(rows: Sequence[dict[str, str]]) -> None:
-    print("| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
-    for row in rows:
-        print("| " + " | ".join(row.get(column, "") for column in rows[0]) + " |")
+    print(markdown_table(rows))
 
 
 def main() -> None:

@@ -20,9 +20,9 @@ from server.bundle import load_speaker
 from server.manifest import WEIGHTS_FILE, Decoding
 from server.reply import ranked_replies
 from server.schemas import Candidate, Sampling
+from training.arguments import find_bundle
 from training.atomic import write_atomically
 from training.data.conversations import Turns
-from training.train import find_bundle
 
 SETTINGS = "Noise, weight, bonus, cost"
 DRAWN = Path("runs", "tuning")

@@ -89,8 +89,7 @@ class Engine:
         )
 
     def simulate(self, opening: str | Sequence[str], **fields: Any) -> Simulation:
-        *turns, outcome = self.simulate_stream(opening, **fields)
-        return Simulation.model_validate({"turns": turns, **dict(outcome)})
+        return Simulation.of(self.simulate_stream(opening, **fields))
 
     def simulate_stream(
         self, opening: str | Sequence[str], **fields: Any
@@ -99,7 +98,7 @@ class Engine:
         request = SimulateRequest.model_validate({"opening": opening, **fields})
         name, seed = self._resolve(request)
         partner = name if request.partner is None else request.partner
-        return _play(self._speaker(name, "model"), self._speaker(partner, "partner"), request, seed)
+        return play(self._speaker(name, "model"), self._speaker(partner, "partner"), request, seed)
 
     def _resolve(self, request: Sampling) -> tuple[str, int]:
         name = self.default if request.model is None else request.model
@@ -115,7 +114,7 @@ class Engine:
         return name
 
 
-def _play(
+def play(
     first: Speaker, second: Speaker, request: SimulateRequest, seed: int
 ) -> Iterator[Turn | Outcome]:
     def propose(number: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:

@@ -1,6 +1,7 @@
 """Requests and responses. HTTP, the UI and the Python API all pass through these."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
@@ -126,6 +127,16 @@ class Simulation(BaseModel):
     turns: list[Turn]
     ended: Ending
     seed: int
+
+    @classmethod
+    def of(cls, events: Iterable[Turn | Outcome]) -> Self:
+        *turns, outcome = events
+        return cls.model_validate({"turns": turns, **dict(outcome)})
+
+    @property
+    def length(self) -> int:
+        """Without a turn that ended the dialogue by being dull or repeated."""
+        return len(self.turns) - (self.ended != "max_turns")
 
 
 class ModelInfo(BaseModel):

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from server.manifest import Method, NetworkKind
+from training.arguments import parse_as
 
 DEFAULT_METHOD: Method = "daim"
 DEFAULT_MINUTES = 30.0
@@ -65,8 +66,4 @@ def parse_options(arguments: Sequence[str]) -> Options:
     add("--resume", action="store_true", help="continue the unfinished run for --out")
     add("--overwrite", action="store_true", help="replace a bundle or unfinished run at --out")
     add("--check", action="store_true", help="only read the data and describe it as JSON")
-    try:
-        return Options(**vars(parser.parse_args(arguments)))
-    except ValidationError as error:
-        first = error.errors()[0]
-        parser.error(f"--{first['loc'][0]}: {first['msg']}")
+    return parse_as(Options, parser, arguments)

@@ -10,8 +10,9 @@ from pathlib import Path
 import torch
 
 from server.errors import RejoinderError
-from server.manifest import SHIPPED, Architecture, Decoding, Family, Manifest, Method, read_manifest
+from server.manifest import Architecture, Decoding, Family, Manifest, Method, read_manifest
 from training import checkpoint
+from training.arguments import exit_status, find_bundle
 from training.backbone import describe_backbone
 from training.checkpoint import Progress, Run
 from training.data.batches import make_pairs, sample_pairs
@@ -28,7 +29,6 @@ from training.stages.stage import Data
 
 # Of --minutes, kept for the last validation and the export.
 CLOSING_SECONDS = 5
-INTERRUPTED = 130
 # For a new adapter: what suited the shipped ones.
 CHAT_DECODING = Decoding(
     logit_noise=0.45, later_noise=2.4, mmi_weight=0.45, length_bonus=0, question_cost=4
@@ -37,17 +37,14 @@ CHAT_DECODING = Decoding(
 
 def main(arguments: Sequence[str]) -> int:
     options = parse_options(arguments)
-    try:
+
+    def work() -> None:
         if options.check:
             print(json.dumps(describe(read_corpus(options, choose_family(options))), indent=2))
         else:
             train(options, shlex.join(["python", "-m", "training.train", *arguments]))
-    except (RejoinderError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    return 0
+
+    return exit_status(work)
 
 
 def read_corpus(settings: Settings, family: Family) -> Corpus:
@@ -114,12 +111,6 @@ def choose_device(name: str) -> torch.device:
             "CUDA build of PyTorch. Use --device cpu to train without."
         )
     return torch.device(name)
-
-
-def find_bundle(name: Path) -> Path:
-    """A folder, or else the name of a shipped model."""
-    places = (name, SHIPPED / name, SHIPPED / "baselines" / name)
-    return next((place for place in places if place.is_dir()), name)
 
 
 def choose_method(settings: Settings) -> Method:

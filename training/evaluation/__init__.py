@@ -1,0 +1,1 @@
+"""The parts of `python -m training.evaluate`. docs/evaluation.md defines each measure."""
