@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from tqdm import tqdm
 
@@ -14,6 +14,8 @@ from server.reply import ranked_replies
 from server.schemas import MAX_CHARACTERS, Ending, Sampling, SimulateRequest, Simulation
 from training.data.batches import Pair
 from training.evaluation.measure import Measure, mean
+
+BAR: dict[str, Any] = {"mininterval": 1, "leave": False}
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,10 @@ class Entrant:
         speaker = replace(load_speaker(self.bundle, provider), decoding=self.decoding)
         replies = [
             ranked_replies(speaker, pair.context, self.sampling, (seed, 0))[0][0].text
-            for seed, pair in enumerate(tqdm(pairs, f"{self.name} replies", mininterval=1))
+            for seed, pair in enumerate(tqdm(pairs, f"{self.name} replies", **BAR))
         ]
         dialogues = []
-        for seed, opening in enumerate(tqdm(openings, f"{self.name} self-play", mininterval=1)):
+        for seed, opening in enumerate(tqdm(openings, f"{self.name} self-play", **BAR)):
             request = SimulateRequest(
                 opening=[opening[-MAX_CHARACTERS:]],
                 max_turns=max_turns,
