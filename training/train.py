@@ -31,7 +31,7 @@ from training.stages.stage import Data
 CLOSING_SECONDS = 5
 # For a new adapter: what suited the shipped ones.
 CHAT_DECODING = Decoding(
-    logit_noise=0.45, later_noise=2.4, mmi_weight=0.45, length_bonus=0, question_cost=4
+    logit_noise=0.6, later_noise=1.8, mmi_weight=0.3, length_bonus=0.4, question_cost=3
 )
 
 
