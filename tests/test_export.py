@@ -12,7 +12,7 @@ from server import Engine
 from server.bundle import load_speaker
 from server.errors import BundleError
 from server.manifest import SHIPPED
-from tests.toys import CPU, SAMPLE, tiny_chat_model, write_backbone
+from tests.toys import CPU, SAMPLE, require_backbone, tiny_chat_model, write_backbone
 from training.data.batches import encode, make_pairs, sample_pairs
 from training.data.conversations import read_files
 from training.export import export
@@ -33,7 +33,7 @@ def onnx_and_torch(folder):
 @pytest.fixture(scope="module", params=[*TRAINED, *BUNDLES], ids=lambda p: str(p)[-20:])
 def both(request, models):
     folder = models / request.param  # an absolute path stays as it is
-    return onnx_and_torch(folder)
+    return onnx_and_torch(require_backbone(folder))
 
 
 def assert_close(first, second):

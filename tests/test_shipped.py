@@ -6,10 +6,11 @@ import pytest
 
 from server import Engine
 from server.manifest import SHIPPED
-from tests.toys import SAMPLE
+from tests.toys import SAMPLE, require_backbone
 from training.data.conversations import read_jsonl
 
-NAMES = ["aim", "daim", "rl", "seq2seq"]
+METHODS = {"aim": "aim", "chat-daim": "daim", "chat-large": "seq2seq", "chat-rl": "rl"}
+METHODS |= {"chat-sft": "seq2seq", "daim": "daim", "rl": "rl", "seq2seq": "seq2seq"}
 
 
 @pytest.fixture(scope="module")
@@ -17,30 +18,37 @@ def shipped():
     return Engine()
 
 
-def test_the_four_models_are_served_and_the_baselines_are_not(shipped):
-    listing = shipped.models()
-    assert listing.default == "daim"
-    assert [(model.name, model.method) for model in listing.models] == [(n, n) for n in NAMES]
+@pytest.fixture(scope="module", params=METHODS)
+def model(request):
+    return require_backbone(SHIPPED / request.param).name
+
+
+def test_every_model_is_served_and_the_baselines_are_not(shipped):
+    assert {model.name: model.method for model in shipped.models().models} == METHODS
+
+
+def test_the_default_is_a_chat_model(shipped):
+    require_backbone(SHIPPED / "chat-large")
+    assert (shipped.default, shipped.notice) == ("chat-large", None)
 
 
 def test_exported_stays_within_its_size():
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 100e6
 
 
-@pytest.mark.parametrize("model", NAMES)
 def test_a_plain_question_gets_varied_candidates(shipped, model):
     response = shipped.respond("How are you today?", model=model, seed=0, candidates=16)
     assert len(response.candidates) >= 12
 
 
-@pytest.mark.parametrize("model", ["aim", "daim", "rl"])
 def test_no_reply_dominates_after_gan_or_rl_training(shipped, model):
+    if METHODS[model] == "seq2seq":
+        pytest.skip("it has had neither")
     messages = [turn for turns in read_jsonl(SAMPLE) for turn in turns][:100]
     replies = [shipped.respond(m, model=model, seed=i).reply for i, m in enumerate(messages)]
     assert max(Counter(replies).values()) <= 5
 
 
-@pytest.mark.parametrize("model", NAMES)
 def test_a_repeated_message_gets_no_repeated_reply(shipped, model):
     history = []
     for _ in range(5):

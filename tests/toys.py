@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 from tokenizers import ByteLevelBPETokenizer
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import training.data
-from server.manifest import Architecture, Manifest
+from server.backbone import BUNDLED, find_backbone
+from server.errors import BackboneError
+from server.manifest import Adapter, Architecture, Manifest, read_manifest
 from training.backbone import describe_backbone
 from training.data.conversations import Conversation, read_jsonl
 from training.data.vocabulary import learn_vocabulary
@@ -66,3 +69,13 @@ def tiny_chat_model(backbone):
     decoding = {"max_tokens": 8}
     manifest = Manifest(family="chat", method="seq2seq", architecture=shape, decoding=decoding)
     return Model.on_backbone(manifest, folder, CPU)
+
+
+def require_backbone(bundle):
+    """The bundle, once any backbone that it needs is here. Offline, the test is skipped."""
+    if isinstance(shape := read_manifest(bundle).architecture, Adapter):
+        try:
+            find_backbone(shape.backbone, [bundle / BUNDLED])
+        except BackboneError as error:
+            pytest.skip(str(error))
+    return bundle
