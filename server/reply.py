@@ -7,7 +7,7 @@ from server.network import Speaker
 from server.noise import NoiseVectors
 from server.rerank import rerank
 from server.schemas import Candidate, Sampling
-from server.words import PARROT_SHARE, REPEAT_SHARE, Said
+from server.words import PARROT_SHARE, REPEAT_SHARE, Said, words
 
 # These take the likely replies. At the same noise, later draws would mostly repeat them.
 FIRST_FEW = 8
@@ -43,7 +43,9 @@ def ranked_replies(
 
         def repetition(text: str) -> float:
             """Over 1 is too much."""
-            return max(said.overlap(text) / REPEAT_SHARE, said.borrowed(text) / PARROT_SHARE)
+            # One word of the message can be the right reply: "Tea or coffee?", or "... Bye!"
+            borrowed = said.borrowed(text) if len(words(text)) > 1 else 0
+            return max(said.overlap(text) / REPEAT_SHARE, borrowed / PARROT_SHARE)
 
         texts = [text for text in drafts if repetition(text) <= 1]
         if not texts:

@@ -10,7 +10,7 @@ from server import Engine, shelf
 from server.bundle import load_speaker
 from server.errors import RejoinderError
 from server.tokens import is_blank
-from server.words import PARROT_SHARE, Said
+from server.words import PARROT_SHARE, Said, words
 
 MODELS = st.sampled_from(["daim", "rl", "tiny-rl"])
 MESSAGES = st.text(st.characters(codec="utf-8"), max_size=30).filter(lambda t: not is_blank(t))
@@ -82,15 +82,16 @@ def test_when_all_repeat_the_least_repetitive_stays(engine):
     assert engine.respond("Hi", [only, "Hello"], noise_scale=0).reply == only
 
 
-def test_avoid_repeats_drops_parrots(engine):
-    message = "I you it is a the to that and."
+def test_avoid_repeats_drops_parrots_unless_they_are_one_word():
+    engine, message = Engine(model="daim"), "I think that is so great, yes. Do you? What? No. Oh."
 
-    def parrots(avoid):
-        response = engine.respond(message, seed=0, candidates=64, max_tokens=1, avoid_repeats=avoid)
-        return [text for text in texts(response) if Said([message]).borrowed(text) > PARROT_SHARE]
+    def parrot_lengths(avoid):
+        response = engine.respond(message, seed=0, candidates=64, max_tokens=2, avoid_repeats=avoid)
+        said = Said([message])
+        return {len(words(text)) for text in texts(response) if said.borrowed(text) > PARROT_SHARE}
 
-    assert parrots(avoid=False)
-    assert not parrots(avoid=True)
+    assert parrot_lengths(avoid=False) == {1, 2}
+    assert parrot_lengths(avoid=True) == {1}
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
