@@ -15,7 +15,7 @@ from training.plan import STAGES
 from training.precision import fast_precision
 from training.rollout import draw_samples
 from training.stages import adversarial, self_play
-from training.stages.rl_losses import baseline_loss, staleness
+from training.stages.rl_losses import baseline_loss, echo_loss, staleness
 from training.stages.soft_decode import soft_decode
 from training.stages.stage import Clock, Data, Learner
 from training.validation import paper_replies
@@ -233,6 +233,21 @@ def test_rl_keeps_the_backward_direction_and_freezes_its_judges(chat, stage):
     assert asked == {"Chat", "Backwards"}
     assert (speaker.backward_scorer.score(examples.prompts, examples.targets) == before).all()
     assert (speaker.backward.score(examples.prompts, examples.targets) != before).any()
+
+
+def test_echo_loss_counts_only_copies_above_the_floor():
+    logprobs = torch.tensor([[-1.0, -2.0, -3.0], [-9.0, -1.0, 0.0]])
+    assert echo_loss(logprobs, torch.tensor([3, 2])) == (2 + 0) / 2
+
+
+def test_self_play_makes_a_repeat_less_likely(attention):
+    def echo(weight):
+        model = fork(attention)
+        run(model, "rl", 10, tuning_rate=3e-3, staleness_weight=weight)
+        stage = self_play.SelfPlay(model, Data(PAIRS, PAIRS), seed=0)
+        return stage.echo([(pair.message, pair.reply) for pair in PAIRS]).item()
+
+    assert echo(2.0) < echo(0.0) - 0.1
 
 
 def test_staleness_rises_towards_the_end_rules():

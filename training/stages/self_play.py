@@ -1,7 +1,7 @@
 """The third stage of Li et al. 2016: two agents talk, and maximise their summed future reward.
 
 Departures: of each step's candidates only one is answered, so cost is linear in turns; later turns
-count for less; an entropy bonus; a staleness penalty; and likelihood throughout.
+count for less; an entropy bonus; penalties for repeats; and likelihood throughout.
 """
 
 from collections.abc import Sequence
@@ -9,16 +9,18 @@ from statistics import fmean
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from server.rewards import COHERENCE_WEIGHT, rate_ease
 from server.selfplay import Dialogue, self_play
-from training.data.batches import Pair
+from training.data.batches import Pair, encode_turns
 from training.model import Model
 from training.rollout import Samples, draw_samples
 from training.stages.likelihood import anchor_loss
 from training.stages.rl_losses import (
     dialogue_bonus,
     dialogue_turns,
+    echo_loss,
     entropy_bonus,
     policy_gradient_loss,
     self_play_advantages,
@@ -45,16 +47,26 @@ class SelfPlay(Stage):
         best = np.argsort(-ease, kind="stable")[: self.sizes.dialogues]
         return [(pairs[i].message,) for i in best]
 
+    def echo(self, dialogues: Sequence[Dialogue]) -> Tensor:
+        """The loss for saying either of each dialogue's last two turns again."""
+        policy = self.model.forward
+        prompts = [self.tokenizer.prompt(d) for d in dialogues for _ in d[-2:]]
+        copies = encode_turns(self.tokenizer, [turn for d in dialogues for turn in d[-2:]])
+        lengths = torch.tensor([len(copy) for copy in copies], device=policy.device)
+        return echo_loss(policy.logprobs(prompts, copies), lengths)
+
     def step(self, clock: Clock) -> Metrics:
         policy, pairs = self.model.forward, self.draw(self.sizes.anchor_pairs, clock)
         width = self.sizes.dialogue_candidates
         drawn: list[Samples] = []
         stale: list[float] = []
+        answered: list[Dialogue] = []
 
         def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
             prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * width]
             samples = draw_samples(policy, self.tokenizer, prompts, self._judge.decoding.max_tokens)
             drawn.append(samples)
+            answered.extend(dialogues)
             stale.extend(staleness(dialogues[i // width], t) for i, t in enumerate(samples.texts))
             return [samples.texts[i : i + width] for i in range(0, len(prompts), width)]
 
@@ -69,6 +81,8 @@ class SelfPlay(Stage):
         rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
         rewards -= self.sizes.staleness_weight * rewards.new_tensor(stale).view_as(rewards)
         loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
+        if self.sizes.staleness_weight:
+            loss = loss + self.sizes.staleness_weight * self.echo(answered)
         anchor = anchor_loss(self.model, pairs)
         self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * anchor, clock)
 
