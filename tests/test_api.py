@@ -22,6 +22,8 @@ def test_health_and_models(client):
     assert [(m["name"], m["family"], m["method"]) for m in listing["models"]] == [
         ("daim", "paper", "daim"),
         ("rl", "paper", "rl"),
+        ("tiny-daim", "chat", "daim"),
+        ("tiny-rl", "chat", "rl"),
     ]
 
 

@@ -52,7 +52,7 @@ def test_served_replies_and_dialogues_are_the_engines(run, engine, tmp_path, cap
 
     first, second, human = (row["scores"] for row in rows(tmp_path).values())
     assert second["words"]["difference"] == second["words"]["value"] - first["words"]["value"]
-    assert human["dist_2"]["margin"] > 0
+    assert human["words"]["margin"] > 0
     assert "bleu" not in human
     printed = capsys.readouterr().out
     assert printed == (tmp_path / "report.md").read_text("utf-8")
