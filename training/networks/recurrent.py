@@ -48,13 +48,18 @@ class Recurrent(Policy):
 
     def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
         words = tokens @ self.words.weight if tokens.is_floating_point() else self.words(tokens)
-        features, state = self._advance(state, words.unsqueeze(1))
-        return self.predict(features.flatten(0, 1)).float(), state
+        inputs = self._inputs(state, words.unsqueeze(1)).squeeze(1)
+        # For one token, the cell is over twice as fast as the whole layer.
+        hidden, cell = torch.lstm_cell(inputs, state[:2], *self.decoder.parameters())
+        features = self.features(state, hidden.unsqueeze(1)).squeeze(1)
+        return self.predict(features).float(), (hidden, cell, *state[2:])
 
     def score(self, prompts: Tensor, owners: Tensor, latent: Tensor, targets: Tensor) -> Tensor:
         previous = F.pad(targets[:, :-1], (1, 0), value=BEGIN).clamp(min=0)
         state = self.encode(prompts, owners, latent)
-        features, _ = self._advance(state, self.words(previous))
+        first = state[0].unsqueeze(0), state[1].unsqueeze(0)
+        outputs, _ = self.decoder(self._inputs(state, self.words(previous)), first)
+        features = self.features(state, outputs)
         # The output layer is most of the work, so it skips the padding.
         flat = targets.flatten()
         real = (flat != PAD).nonzero().flatten()
@@ -68,14 +73,12 @@ class Recurrent(Policy):
         words: Tensor = self.words(prompts.clamp(min=0)) * INPUT_GAIN + self.recency(in_message)
         return words
 
-    def _advance(self, state: State, words: Tensor) -> tuple[Tensor, State]:
-        """Read word vectors [B, T, E]; return the readout's input and the new state."""
+    def _inputs(self, state: State, words: Tensor) -> Tensor:
+        """What the LSTM reads for word vectors [B, T, E]."""
         inputs = words * INPUT_GAIN
         if (fixed := self.fixed_input(state)) is not None:
             inputs = torch.cat([inputs, fixed.unsqueeze(1).expand(-1, words.shape[1], -1)], 2)
-        hidden, cell, *rest = state
-        outputs, (hidden, cell) = self.decoder(inputs, (hidden.unsqueeze(0), cell.unsqueeze(0)))
-        return self.features(state, outputs), (hidden.flatten(0, 1), cell.flatten(0, 1), *rest)
+        return inputs
 
     def predict(self, features: Tensor) -> Tensor:
         logits = F.linear(self.readout(features), self.words.weight, self.word_bias)
