@@ -60,20 +60,28 @@ def sample_tokens(logprobs: Tensor) -> Tensor:
 class TrueSamples:
     """A `server.noise.Noise` for REINFORCE, which is biased by anything but exact samples.
 
-    Row i begins with `prefixes[i]`, if those are given.
+    Row i begins with `prefixes[i]`, if those are given. With `argmax_every`, the rows whose number
+    is a multiple of it take the likeliest token instead.
     """
 
-    def __init__(self, rows: int, latent_size: int, prefixes: Sequence[Ids] = ()) -> None:
+    def __init__(
+        self, rows: int, latent_size: int, prefixes: Sequence[Ids] = (), argmax_every: int = 0
+    ) -> None:
         self.latent = _array(torch.randn(rows, latent_size))
         self._prefixes = prefixes
+        self._argmax = np.zeros(rows, dtype=bool)
+        if argmax_every:
+            self._argmax[::argmax_every] = True
 
     def pick(self, logprobs: Floats, rows: Ints, step: int) -> Ints:
-        tokens = sample_tokens(torch.from_numpy(logprobs)).numpy()
+        tokens: Ints = logprobs.argmax(1)
+        drawn = ~self._argmax[rows]
+        tokens[drawn] = sample_tokens(torch.from_numpy(logprobs[drawn])).numpy()
         if self._prefixes:
             for place, row in enumerate(rows):
                 if step < len(self._prefixes[row]):
                     tokens[place] = self._prefixes[row][step]
-        return tokens.astype(np.int64, copy=False)
+        return tokens
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,15 @@ class Samples:
     latent: Tensor
     ids: list[Ids]
     texts: list[str]
+
+    def take(self, rows: list[int]) -> "Samples":
+        return Samples(
+            self.policy,
+            [self.prompts[row] for row in rows],
+            self.latent[rows],
+            [self.ids[row] for row in rows],
+            [self.texts[row] for row in rows],
+        )
 
     def logprobs(self) -> Tensor:
         """Of the sampled tokens, [B, T], with gradients."""
@@ -102,8 +119,9 @@ def draw_samples(
     prompts: Sequence[Ids],
     max_tokens: int,
     prefixes: Sequence[Ids] = (),
+    argmax_every: int = 0,
 ) -> Samples:
-    noise = TrueSamples(len(prompts), policy.latent_size, prefixes)
+    noise = TrueSamples(len(prompts), policy.latent_size, prefixes, argmax_every)
     drafts = decode(TorchNetwork(policy), tokenizer, prompts, noise, max_tokens)
     latent = torch.from_numpy(noise.latent).to(policy.device)
     return Samples(policy, prompts, latent, [d.ids for d in drafts], [d.text for d in drafts])

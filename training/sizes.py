@@ -18,11 +18,11 @@ class Sizes:
     recent_turns: int  # of a context; a long one slows every step of a rollout
     anchor_pairs: int  # for the likelihood term, and the pool that contexts are taken from
     matching_pairs: int  # for the discriminator; the anchor pairs are the first of them
+    argmax_contexts: int  # searched for repeats
     information_contexts: int
     coherence_contexts: int
     dialogues: int
     dialogue_candidates: int
-    staleness_weight: float
     # Validation
     validation_pairs: int
     validation_replies: int
@@ -36,15 +36,15 @@ SIZES: dict[Family, Sizes] = {
         backward_weight=1.0,
         first_rate=3e-3,
         continued_rate=1e-3,
-        tuning_rate=3e-4,
+        tuning_rate=5e-4,
         recent_turns=2,
         anchor_pairs=48,
         matching_pairs=48,
+        argmax_contexts=128,
         information_contexts=12,
         coherence_contexts=16,
         dialogues=8,
         dialogue_candidates=5,
-        staleness_weight=0.0,
         validation_pairs=1000,
         validation_replies=200,
         validation_seconds=300,
@@ -59,11 +59,11 @@ SIZES: dict[Family, Sizes] = {
         recent_turns=3,
         anchor_pairs=8,
         matching_pairs=96,
+        argmax_contexts=8,
         information_contexts=3,
         coherence_contexts=4,
         dialogues=3,
         dialogue_candidates=4,
-        staleness_weight=2.0,
         validation_pairs=64,
         validation_replies=16,
         validation_seconds=1800,

@@ -45,7 +45,7 @@ class Discriminator(nn.Module):
         self.messages = ConvEncoder([WIDTH] * 4, WIDTH)  # the paper's W_s
         self.replies = ConvEncoder([WIDTH] * 4, WIDTH)  # and W_t
 
-    def embed(self, side: ConvEncoder, ids: Tensor, one_hots: Tensor | None = None) -> Tensor:
-        """Unit vectors for turns `ids` [B, T]. Gradients reach their `one_hots` [B, T, V]."""
-        words = self.words(ids.clamp(min=0)) if one_hots is None else one_hots @ self.words.weight
+    def embed(self, side: ConvEncoder, ids: Tensor, soft: Tensor | None = None) -> Tensor:
+        """Unit vectors for turns `ids` [B, T]. Gradients reach their `soft` word vectors."""
+        words = self.words(ids.clamp(min=0)) if soft is None else soft
         return F.normalize(side(words, ids != PAD).float(), dim=1)

@@ -1,7 +1,8 @@
 """cGAN, AIM (equation 1) and DAIM (equation 7) of Zhang et al. 2018.
 
 Departures, with their reasons in docs/methods.md: far more likelihood weight, a warmer
-soft-argmax with hard values, a baseline per context, and a discriminator that keeps matching.
+soft-argmax with hard values, a baseline per context, a discriminator that keeps matching, and a
+loss on loops.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from training.rollout import draw_samples
 from training.stages import matching
 from training.stages.aim_losses import gan_loss, information_loss, matching_loss
 from training.stages.likelihood import likelihood_loss, teacher_forced
+from training.stages.repetition import Penalties, repetition_loss
 from training.stages.soft_decode import soft_decode
 from training.stages.stage import Clock, Data, Learner, Metrics, Stage
 
@@ -26,6 +28,7 @@ DISCRIMINATOR_RATE = 8e-4
 TEMPERATURE = 0.5  # tau
 LIKELIHOOD_WEIGHT = 1.0
 MATCHING_WEIGHT = 0.3
+PENALTIES = Penalties(loop=8.0)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,10 @@ class Cgan(Stage):
                 generators = generators + weight * self.information_weight * loss
                 metrics[f"{way}_information"] = bound
 
+        loops = repetition_loss(self.model, self.argmax_contexts(clock), PENALTIES)
+        generators = generators + loops
+        metrics["repetition"] = loops.item()
+
         self.learners["generators"].descend(generators, clock)
         self.learners["discriminator"].descend(discriminator, clock)
         return metrics
@@ -86,16 +93,17 @@ class Cgan(Stage):
         """Generate one side of each pair, and have the discriminator hold it to the true one."""
         judge, policy = self.model.discriminator, self.model.policies[way]
         side, given = (judge.replies, messages) if way == "forward" else (judge.messages, replies)
-        ids, one_hots = soft_decode(
+        ids, soft = soft_decode(
             policy,
             self.tokenizer,
             prompts,
             policy.draw_latent(len(prompts)),
             self.model.manifest.decoding.max_tokens,
             TEMPERATURE,
+            judge.words.weight,
         )
         real = (messages * replies).sum(1)
-        soft_fake = (judge.embed(side, ids, one_hots) * given.detach()).sum(1)
+        soft_fake = (judge.embed(side, ids, soft) * given.detach()).sum(1)
         hard_fake = (judge.embed(side, ids) * given).sum(1)
         return Contest(gan_loss(real.detach(), soft_fake), gan_loss(real, hard_fake))
 
@@ -125,7 +133,7 @@ class Cgan(Stage):
 class Aim(Cgan):
     """Equation 1: L_GAN + lambda L_MI."""
 
-    information_weight = 0.1
+    information_weight = 0.2
 
 
 class Daim(Aim):

@@ -1,6 +1,7 @@
 """The second stage of Li et al. 2016: policy gradient on coherence, r3.
 
-Departures: an entropy bonus; a baseline that does not read the sample; and likelihood throughout.
+Departures: an entropy bonus; a baseline that does not read the sample; a loss on repeats; and
+likelihood throughout.
 """
 
 from statistics import fmean
@@ -12,6 +13,7 @@ from training.data.batches import encode
 from training.model import Model
 from training.rollout import draw_samples
 from training.stages.likelihood import anchor_loss, likelihood_loss
+from training.stages.repetition import Penalties, repetition_loss
 from training.stages.rl_losses import (
     baseline_loss,
     entropy_bonus,
@@ -24,6 +26,7 @@ from training.stages.stage import Clock, Data, Metrics, Stage
 CANDIDATES = 4
 BASELINE_RATE = 2e-3
 LIKELIHOOD_WEIGHT = 0.5
+PENALTIES = Penalties(loop=4.0, copy=0.5)
 
 
 class MutualInformation(Stage):
@@ -56,10 +59,12 @@ class MutualInformation(Stage):
         predicted = self.model.part("baseline")(states, siblings)
 
         logprobs = samples.logprobs()
+        repeats = repetition_loss(self.model, self.argmax_contexts(clock), PENALTIES)
         loss = (
             likelihood_loss(logprobs[:, :forced])
             + policy_gradient_loss(logprobs[:, forced:].sum(1), rewards - predicted)
             + LIKELIHOOD_WEIGHT * anchor_loss(self.model, pool)
+            + repeats
         )
         error = baseline_loss(predicted, rewards)
         self.learners["forward"].descend(loss, clock)
@@ -68,6 +73,7 @@ class MutualInformation(Stage):
             "reward": rewards.mean().item(),
             "coherence": fmean(rated),
             "entropy": bonus.mean().item(),
+            "repetition": repeats.item(),
             "baseline_error": error.item(),
             "forced_tokens": forced,
         }

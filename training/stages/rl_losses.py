@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from server.words import Said, is_dull
+from server.words import Said, is_dull, words
 
 FIRST_FORCED_TOKENS = 12
 FORCING_SHARE = 0.5  # of the MI stage
 FIRST_TURNS, LAST_TURNS = 2, 5
 USUAL_OVERLAP = 0.25  # unrelated turns share about this many words
-ECHO_FLOOR = -4.0  # nats per token; a true reply has about -3
 
 
 def policy_gradient_loss(logprobs: Tensor, advantages: Tensor) -> Tensor:
@@ -50,16 +49,9 @@ def staleness(context: Sequence[str], turn: str) -> float:
 
     Not in the paper. r2 should do this, but a backbone's mean hidden states are nearly parallel.
     """
-    return max(0.0, (1.0 if is_dull(turn) else Said(context).overlap(turn)) - USUAL_OVERLAP)
-
-
-def echo_loss(logprobs: Tensor, lengths: Tensor) -> Tensor:
-    """How far copies of earlier turns are above a floor, from their token log-probabilities [B, T].
-
-    Not in the paper. A copy is often the likeliest reply, which serving picks, and yet so seldom
-    sampled that `staleness` alone teaches little.
-    """
-    return (logprobs.sum(1) / lengths - ECHO_FLOOR).relu().mean()
+    own = words(turn)
+    copied = 1.0 if is_dull(turn) else Said(context).overlap(turn)
+    return max(0.0, copied - USUAL_OVERLAP) + 1 - len(set(own)) / len(own)
 
 
 def siblings_mean(rewards: Tensor) -> Tensor:

@@ -9,18 +9,17 @@ from statistics import fmean
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from server.rewards import COHERENCE_WEIGHT, rate_ease
 from server.selfplay import Dialogue, self_play
-from training.data.batches import Pair, encode_turns
+from training.data.batches import Pair
 from training.model import Model
 from training.rollout import Samples, draw_samples
 from training.stages.likelihood import anchor_loss
+from training.stages.repetition import Penalties, repetition_loss
 from training.stages.rl_losses import (
     dialogue_bonus,
     dialogue_turns,
-    echo_loss,
     entropy_bonus,
     policy_gradient_loss,
     self_play_advantages,
@@ -28,7 +27,9 @@ from training.stages.rl_losses import (
 )
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-LIKELIHOOD_WEIGHT = 0.25
+LIKELIHOOD_WEIGHT = 1.0
+STALENESS_WEIGHT = 2.0
+PENALTIES = Penalties(loop=8.0, copy=2.0, stock=0.5)
 # At 1, the noise in later turns' rewards drowns the turn's own, and undoes the MI stage.
 FUTURE_WEIGHT = 0.2
 
@@ -47,14 +48,6 @@ class SelfPlay(Stage):
         best = np.argsort(-ease, kind="stable")[: self.sizes.dialogues]
         return [(pairs[i].message,) for i in best]
 
-    def echo(self, dialogues: Sequence[Dialogue]) -> Tensor:
-        """The loss for saying either of each dialogue's last two turns again."""
-        policy = self.model.forward
-        prompts = [self.tokenizer.prompt(d) for d in dialogues for _ in d[-2:]]
-        copies = encode_turns(self.tokenizer, [turn for d in dialogues for turn in d[-2:]])
-        lengths = torch.tensor([len(copy) for copy in copies], device=policy.device)
-        return echo_loss(policy.logprobs(prompts, copies), lengths)
-
     def step(self, clock: Clock) -> Metrics:
         policy, pairs = self.model.forward, self.draw(self.sizes.anchor_pairs, clock)
         width = self.sizes.dialogue_candidates
@@ -64,7 +57,8 @@ class SelfPlay(Stage):
 
         def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
             prompts = [p for d in dialogues for p in [self.tokenizer.prompt(d)] * width]
-            samples = draw_samples(policy, self.tokenizer, prompts, self._judge.decoding.max_tokens)
+            limit = self._judge.decoding.max_tokens
+            samples = draw_samples(policy, self.tokenizer, prompts, limit, argmax_every=width)
             drawn.append(samples)
             answered.extend(dialogues)
             stale.extend(staleness(dialogues[i // width], t) for i, t in enumerate(samples.texts))
@@ -79,10 +73,11 @@ class SelfPlay(Stage):
         logprobs = torch.stack([samples.logprobs().sum(1) for samples in drawn]).view_as(rewards)
         bonus = torch.stack([entropy_bonus(*s.text_logprobs(self.tokenizer)) for s in drawn])
         rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
-        rewards -= self.sizes.staleness_weight * rewards.new_tensor(stale).view_as(rewards)
+        rewards -= STALENESS_WEIGHT * rewards.new_tensor(stale).view_as(rewards)
         loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
-        if self.sizes.staleness_weight:
-            loss = loss + self.sizes.staleness_weight * self.echo(answered)
+        contexts = [*answered, *self.argmax_contexts(clock)]
+        repeats = repetition_loss(self.model, contexts, PENALTIES)
+        loss = loss + repeats
         anchor = anchor_loss(self.model, pairs)
         self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * anchor, clock)
 
@@ -94,5 +89,6 @@ class SelfPlay(Stage):
             "coherence": fmean(r.coherence for r in rated),
             "entropy": bonus.mean().item(),
             "staleness": fmean(stale),
+            "repetition": repeats.item(),
             "turns": turns,
         }

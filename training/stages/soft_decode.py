@@ -17,17 +17,25 @@ def soft_decode(
     latent: Tensor,
     max_tokens: int,
     temperature: float,
+    words: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """T~(S, Z): the argmax replies as padded ids [B, T], and as one-hots [B, T, V]."""
+    """T~(S, Z): the argmax replies as padded ids [B, T], and as rows of `words` [B, T, E]."""
     penalty = torch.zeros(tokenizer.size, device=policy.device)
     penalty[torch.from_numpy(tokenizer.banned)] = -torch.inf
-    ended = torch.zeros(len(prompts), dtype=torch.bool, device=policy.device)
-    ids, one_hots = [], []
+    rows = torch.arange(len(prompts), device=policy.device)
+    ids = rows.new_full((len(prompts), max_tokens), PAD)
+    vectors = []
     logprobs, state = policy.start(*policy.distinct(prompts), latent)
-    while True:
-        one_hots.append(soft_argmax(logprobs + penalty, temperature))
-        ids.append(one_hots[-1].argmax(1).masked_fill(ended, PAD))
-        ended = ended | (ids[-1] == tokenizer.end)
-        if ended.all() or len(ids) == max_tokens:
-            return torch.stack(ids, 1), torch.stack(one_hots, 1)
-        logprobs, state = policy.step(state, one_hots[-1])
+    for step in range(max_tokens):
+        one_hots = soft_argmax(logprobs + penalty, temperature)
+        ids[rows, step] = chosen = one_hots.argmax(1)
+        read = one_hots @ words
+        vectors.append(read.new_zeros(len(prompts), words.shape[1]).index_copy(0, rows, read))
+        going = (chosen != tokenizer.end).nonzero().flatten()
+        if not len(going) or step + 1 == max_tokens:
+            break
+        if len(going) < len(rows):
+            rows, one_hots, *kept = (x.index_select(0, going) for x in (rows, one_hots, *state))
+            state = tuple(kept)
+        logprobs, state = policy.step(state, one_hots)
+    return ids[:, : len(vectors)], torch.stack(vectors, 1)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -85,6 +86,9 @@ class Stage(ABC):
     def draw(self, count: int, clock: Clock) -> list[Pair]:
         pairs = sample_pairs(self.data.train, count, [self.seed, clock.step])
         return [pair.recent(self.sizes.recent_turns) for pair in pairs]
+
+    def argmax_contexts(self, clock: Clock) -> list[Sequence[str]]:
+        return [pair.context for pair in self.draw(self.sizes.argmax_contexts, clock)]
 
     @abstractmethod
     def step(self, clock: Clock) -> Metrics:
