@@ -32,7 +32,7 @@ def held_out_pairs(split: str, count: int) -> list[Pair]:
 def answer(speaker: Speaker, pairs: Sequence[Pair]) -> list[list[Candidate]]:
     """What `/respond` gives by default, with each context's index as its seed."""
     return [
-        ranked_replies(speaker, pair.context, Sampling(), (seed, 0))[0]
+        ranked_replies(speaker, pair.context, Sampling(), (seed, 0)).candidates
         for seed, pair in enumerate(pairs)
     ]
 

@@ -37,7 +37,10 @@ def candidates(bundle: Path, noise: float, contexts: list[Turns]) -> list[list[C
         speaker = load_speaker(bundle)
         decoding = speaker.decoding.model_copy(update={"logit_noise": noise})
         speaker = replace(speaker, decoding=decoding)
-        drawn = [ranked_replies(speaker, c, Sampling(), (i, 0))[0] for i, c in enumerate(contexts)]
+        drawn = [
+            ranked_replies(speaker, c, Sampling(), (i, 0)).candidates
+            for i, c in enumerate(contexts)
+        ]
         write_atomically(path, ANSWERS.dump_json(drawn))
     return ANSWERS.validate_json(path.read_bytes())
 

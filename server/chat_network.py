@@ -125,4 +125,4 @@ def chat_speaker(
     if any(name.startswith("scorer.") for name in adapters):
         scorer = ChatNetwork(partial(open_session, "scorer"), word_vectors)
     tokenizer = ChatTokenizer(backbone, shape.vocabulary)
-    return Speaker(tokenizer, forward, forward, scorer, scorer, manifest.decoding)
+    return Speaker(tokenizer, forward, forward, scorer, scorer, manifest.decoding, manifest.rewards)

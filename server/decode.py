@@ -15,6 +15,7 @@ class Draft:
     text: str
     ids: Ids  # with the end token, unless `max_tokens` came first
     logprob: float  # of `ids`
+    finished: bool
 
 
 def decode(
@@ -64,6 +65,6 @@ def decode(
 
     replies = [tuple(row[:length].tolist()) for row, length in zip(tokens, lengths, strict=True)]
     return [
-        Draft(tokenizer.text(ids), ids, total)
+        Draft(tokenizer.text(ids), ids, total, ids[-1] == tokenizer.end)
         for ids, total in zip(replies, totals.tolist(), strict=True)
     ]

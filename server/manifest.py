@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from server.errors import BundleError
+from server.words import DULL_REPLIES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MAX_DULL_REPLIES = 64
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
 SHIPPED = Path(__file__).resolve().parent.parent / "exported"
@@ -63,6 +65,15 @@ class Decoding(Record):
     max_tokens: int = Field(default=32, ge=1)
 
 
+class RewardTerms(Record):
+    """The weight of each self-play reward, and the replies that `ease` counts as dull."""
+
+    ease: FiniteFloat = 0.25
+    flow: FiniteFloat = 0.25
+    coherence: FiniteFloat = 0.5
+    dull_replies: tuple[str, ...] = Field(DULL_REPLIES, min_length=1, max_length=MAX_DULL_REPLIES)
+
+
 class DataRecord(Record):
     sources: list[str]
     conversations: int
@@ -90,6 +101,7 @@ class Manifest(Record):
     method: Method
     architecture: Architecture | Adapter = Field(discriminator="network")
     decoding: Decoding = Decoding()
+    rewards: RewardTerms = RewardTerms()
     training: list[StageRecord] = []
     # The graphs hold no weights. For each, the names of those that it takes from a network.
     graphs: dict[Graph, list[str]] = {}

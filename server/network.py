@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from server.manifest import Decoding
+from server.manifest import Decoding, RewardTerms
 from server.tokens import Ids, Tokenizer
 
 Floats = NDArray[np.float32]
@@ -44,6 +44,7 @@ class Speaker:
     scorer: Network  # the frozen forward model that rewards come from
     backward_scorer: Network  # and the frozen backward one
     decoding: Decoding
+    rewards: RewardTerms
 
     def without_logit_noise(self) -> Self:
         """With only the papers' own noise, which is how to see what training changed."""

@@ -65,4 +65,12 @@ def paper_speaker(folder: Path, manifest: Manifest, weights: Arrays, provider: s
     backward = network("backward", "score")
     has_scorer = any(name.startswith("scorer.") for name in weights)
     scorer = network("scorer", "score", "embed") if has_scorer else forward
-    return Speaker(read_tokenizer(folder), forward, backward, scorer, backward, manifest.decoding)
+    return Speaker(
+        read_tokenizer(folder),
+        forward,
+        backward,
+        scorer,
+        backward,
+        manifest.decoding,
+        manifest.rewards,
+    )

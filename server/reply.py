@@ -1,25 +1,32 @@
 """From a dialogue to ranked candidates: draw noise, decode, drop repeats, rerank."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from server.decode import Draft, decode
 from server.network import Speaker
 from server.noise import NoiseVectors
 from server.rerank import rerank
 from server.schemas import Candidate, Sampling
+from server.tokens import Ids
 from server.words import PARROT_SHARE, REPEAT_SHARE, Said, words
 
 # These take the likely replies. At the same noise, later draws would mostly repeat them.
 FIRST_FEW = 8
 
 
+@dataclass(frozen=True)
+class Replies:
+    candidates: list[Candidate]  # distinct, best first
+    truncated: bool  # whether the turns had to be cut
+    prompt: Ids
+    drafts: dict[str, Draft]  # by text
+
+
 def ranked_replies(
     speaker: Speaker, turns: Sequence[str], sampling: Sampling, key: tuple[int, int]
-) -> tuple[list[Candidate], bool]:
-    """Distinct candidates, best first, and whether `turns` had to be cut.
-
-    `key` is the seed and the turn's number; with a candidate's index, it decides the noise.
-    """
+) -> Replies:
+    """`key` is the seed and the turn's number; with a candidate's index, it decides the noise."""
     tokenizer, defaults = speaker.tokenizer, speaker.decoding
     context, truncated = tokenizer.fit(turns)
     prompt = tokenizer.prompt(context)
@@ -56,5 +63,5 @@ def ranked_replies(
     known = {
         text: drafts[text].logprob for text in texts if drafts[text].ids == tokenizer.target(text)
     }
-    weight = defaults.mmi_weight if sampling.mmi_weight is None else sampling.mmi_weight
-    return rerank(speaker, context, texts, weight, known), truncated
+    candidates = rerank(speaker, context, texts, sampling.mmi_weight, known)
+    return Replies(candidates, truncated, prompt, drafts)

@@ -21,7 +21,7 @@ def rerank(
     speaker: Speaker,
     context: Sequence[str],
     replies: Sequence[str],
-    weight: float,
+    weight: float | None,
     known_forward: Mapping[str, float],
 ) -> list[Candidate]:
     """Best first. `known_forward` holds any forward log-probabilities that decoding found."""
@@ -35,14 +35,19 @@ def rerank(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.backward_target(context[-1])] * len(replies),
     )
-    levels = speaker.decoding.model_copy(update={"mmi_weight": weight})
     candidates = [
-        Candidate(
-            text=reply,
-            score=mmi_score(reply, forward[reply], logprob, levels),
-            forward_logprob=forward[reply],
-            backward_logprob=logprob,
-        )
+        Candidate(text=reply, score=0, forward_logprob=forward[reply], backward_logprob=logprob)
         for reply, logprob in zip(replies, backward.tolist(), strict=True)
     ]
-    return sorted(candidates, key=lambda candidate: -candidate.score)
+    return reweigh(candidates, speaker.decoding, weight)
+
+
+def reweigh(
+    candidates: Sequence[Candidate], levels: Decoding, weight: float | None
+) -> list[Candidate]:
+    """Best first at this MMI weight, or else at the tuned one. It needs no network."""
+    if weight is not None:
+        levels = levels.model_copy(update={"mmi_weight": weight})
+    scores = (mmi_score(c.text, c.forward_logprob, c.backward_logprob, levels) for c in candidates)
+    scored = [c.model_copy(update={"score": s}) for c, s in zip(candidates, scores, strict=True)]
+    return sorted(scored, key=lambda candidate: -candidate.score)

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from server.manifest import RewardTerms
 from server.network import Network, Speaker
 from server.schemas import Rewards
 from server.tokens import Ids
-from server.words import DULL_REPLIES
 
 Values = NDArray[np.floating]
 
 # Nearer zero, the logarithm would swamp the other rewards.
 MIN_COSINE = 0.1
-EASE_WEIGHT, FLOW_WEIGHT, COHERENCE_WEIGHT = 0.25, 0.25, 0.5
 
 
 def ease_of_answering(dull_logprobs: Values) -> Values:
@@ -36,9 +35,9 @@ def semantic_coherence(forward_logprobs: Values, backward_logprobs: Values) -> V
     return forward_logprobs + backward_logprobs
 
 
-def total_reward(ease: float, flow: float | None, coherence: float) -> float:
-    """r = 0.25 r1 + 0.25 r2 + 0.5 r3. A speaker's first turn has no r2."""
-    return EASE_WEIGHT * ease + FLOW_WEIGHT * (flow or 0.0) + COHERENCE_WEIGHT * coherence
+def total_reward(ease: float, flow: float | None, coherence: float, weights: RewardTerms) -> float:
+    """By default, r = 0.25 r1 + 0.25 r2 + 0.5 r3. A speaker's first turn has no r2."""
+    return weights.ease * ease + weights.flow * (flow or 0.0) + weights.coherence * coherence
 
 
 def _per_token(network: Network, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Values:
@@ -47,7 +46,7 @@ def _per_token(network: Network, prompts: Sequence[Ids], targets: Sequence[Ids])
 
 
 def rate_ease(judge: Speaker, turns: Sequence[str]) -> Values:
-    dull = [judge.tokenizer.target(reply) for reply in DULL_REPLIES]
+    dull = [judge.tokenizer.target(reply) for reply in judge.rewards.dull_replies]
     prompts = [prompt for turn in turns for prompt in [judge.tokenizer.prompt([turn])] * len(dull)]
     logprobs = _per_token(judge.scorer, prompts, dull * len(turns))
     return ease_of_answering(logprobs.reshape(len(turns), len(dull)))
@@ -93,6 +92,6 @@ def rate(
         strict=True,
     )
     return [
-        Rewards(ease=r1, flow=r2, coherence=r3, total=total_reward(r1, r2, r3))
+        Rewards(ease=r1, flow=r2, coherence=r3, total=total_reward(r1, r2, r3, judge.rewards))
         for r1, r2, r3 in parts
     ]

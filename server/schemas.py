@@ -34,17 +34,20 @@ def _listed(opening: object) -> object:
     return [opening] if isinstance(opening, str) else opening
 
 
-class Sampling(BaseModel):
+class Scoring(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     model: ModelName | None = Field(None, description="A name from `/models`; else the default.")
+    mmi_weight: float | None = Field(
+        None, ge=0, le=1, description="The backward model's weight; else the model's tuned one."
+    )
+
+
+class Sampling(Scoring):
     seed: int | None = Field(None, ge=0, lt=2**64, description="Drawn and returned if absent.")
     candidates: int = Field(8, ge=1, le=MAX_CANDIDATES, description="Noise vectors to draw.")
     noise_scale: float = Field(
         1.0, ge=0, le=MAX_NOISE, description="1 is the model's tuned level; 0 is greedy."
-    )
-    mmi_weight: float | None = Field(
-        None, ge=0, le=1, description="The backward model's weight; else the model's tuned one."
     )
     max_tokens: int | None = Field(
         None, ge=1, le=MAX_TOKENS, description="Per reply; else the model's own limit."
@@ -52,6 +55,11 @@ class Sampling(BaseModel):
     avoid_repeats: bool = Field(
         True, description="Drop candidates that repeat an earlier turn or parrot the message."
     )
+
+    def retried(self, times: int) -> Self:
+        """With the seed moved on, if there is one; the same one would give the same reply."""
+        seed = None if self.seed is None else (self.seed + times) % 2**64
+        return self.model_copy(update={"seed": seed})
 
 
 class RespondRequest(Sampling):
@@ -65,6 +73,23 @@ class RespondRequest(Sampling):
     )
 
     message: Text
+    history: Texts = Field([], description="Earlier turns, oldest first.")
+
+
+class RerankRequest(Scoring):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"message": "I got the job!", "replies": ["Ok.", "When do you start?"]}]
+        }
+    )
+
+    message: Text
+    replies: list[Text] = Field(
+        min_length=1,
+        max_length=MAX_CANDIDATES,
+        strict=False,
+        description=f"Each of up to {MAX_TOKENS} tokens.",
+    )
     history: Texts = Field([], description="Earlier turns, oldest first.")
 
 
@@ -105,11 +130,17 @@ class Response(BaseModel):
     candidates: list[Candidate] = Field(description="Distinct, best first.")
 
 
+class Ranking(BaseModel):
+    model: str
+    truncated: bool = Field(description="Whether the model saw less than the whole context.")
+    candidates: list[Candidate] = Field(description="Distinct, best first.")
+
+
 class Rewards(BaseModel):
     ease: float = Field(description="How unlikely a dull answer to this turn is.")
     flow: float | None = Field(description="How far it is from the speaker's previous turn.")
     coherence: float = Field(description="How well it and the context predict each other.")
-    total: float = Field(description="0.25 ease + 0.25 flow + 0.5 coherence")
+    total: float = Field(description="By default, 0.25 ease + 0.25 flow + 0.5 coherence.")
 
 
 class Turn(BaseModel):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from server.tokens import normalize
 
@@ -25,11 +26,13 @@ def words(text: str) -> list[str]:
     return re.findall(r"\w+", plain) or [plain]
 
 
-_DULL_WORDS = [words(reply) for reply in DULL_REPLIES]
+@lru_cache(maxsize=16)
+def _spellings(replies: tuple[str, ...]) -> list[list[str]]:
+    return [words(reply) for reply in replies]
 
 
-def is_dull(text: str) -> bool:
-    return words(text) in _DULL_WORDS
+def is_dull(text: str, dull_replies: tuple[str, ...] = DULL_REPLIES) -> bool:
+    return words(text) in _spellings(dull_replies)
 
 
 class Said:

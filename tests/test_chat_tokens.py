@@ -14,7 +14,8 @@ from server.tokens import is_blank
 from server.words import REPEAT_SHARE, Said
 from training.data.batches import Threads, cut_threads, make_pairs
 from training.data.chat_mix import SMALL_TALK, has_stock_reply, is_tidy
-from training.data.conversations import Conversation, read_jsonl
+from training.data.conversations import Conversation
+from training.data.reading.files import read_file
 
 TEXT = st.text(st.characters(codec="utf-8"), max_size=200).filter(lambda t: not is_blank(t))
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1)
@@ -145,5 +146,5 @@ def test_stock_replies(reply, stock):
 
 
 def test_no_everyday_test_message_is_in_the_small_talk():
-    known = Said([turn for turns in read_jsonl(SMALL_TALK) for turn in turns])
+    known = Said([turn for turns in read_file(SMALL_TALK).conversations for turn in turns])
     assert max(map(known.overlap, everyday_messages("test"))) <= REPEAT_SHARE

@@ -4,37 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from server.errors import RejoinderError
 from training.data.batches import Passes, make_pairs
-from training.data.conversations import Conversation, read_jsonl
+from training.data.conversations import Conversation
 from training.data.corpora import clean
-
-GOOD = '{"turns": ["Hi", "Caf\u00e9\u2028?"]}'
-
-
-@pytest.mark.parametrize("text", [GOOD, f"\ufeff{GOOD}\r\n", f"\n  {GOOD}  \n\n", f"{GOOD}\r"])
-def test_files_as_people_save_them(tmp_path, text):
-    (path := tmp_path / "chats.jsonl").write_bytes(text.encode())
-    assert read_jsonl(path) == [("Hi", "Caf\u00e9 ?")]
-
-
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        (b'{"turns": ["a", "b"', "Invalid JSON"),
-        (b'{"talk": ["a", "b"]}', "turns: Field required"),
-        (b'{"turns": "ab"}', "valid array"),
-        (b'{"turns": ["a", 7]}', "valid string"),
-        (b'{"turns": ["a"]}', "at least two turns"),
-        (b'{"turns": ["a", " "]}', "turn 2 is blank"),
-        (b'{"turns": ["a", "\\ud800"]}', "Invalid JSON"),
-        (b'{"turns": ["a", "caf\xe9"]}', "not UTF-8"),
-    ],
-)
-def test_a_bad_line_is_named(tmp_path, line, cause):
-    (path := tmp_path / "chats.jsonl").write_bytes(b"\n".join([GOOD.encode(), line, GOOD.encode()]))
-    with pytest.raises(RejoinderError, match=rf"chats.jsonl, line 2: .*{cause}"):
-        read_jsonl(path)
 
 
 def test_splits_have_their_shares():

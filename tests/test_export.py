@@ -14,7 +14,7 @@ from server.errors import BundleError
 from server.manifest import SHIPPED
 from tests.toys import CPU, SAMPLE, require_backbone, tiny_chat_model, write_backbone
 from training.data.batches import encode, make_pairs, sample_pairs
-from training.data.conversations import read_files
+from training.data.reading.files import read_files
 from training.export import export
 from training.model import Model
 from training.networks import lora

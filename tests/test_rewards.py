@@ -7,7 +7,7 @@ import pytest
 
 from server import rewards
 from server.bundle import load_speaker
-from server.manifest import Decoding
+from server.manifest import Decoding, RewardTerms
 from server.rerank import mmi_score
 from server.selfplay import early_ending, self_play
 from server.words import DULL_REPLIES, Said
@@ -27,8 +27,8 @@ def test_flow_of_equal_turned_opposite_and_zero_encodings():
 
 def test_coherence_and_total():
     assert rewards.semantic_coherence(np.array([-2.0]), np.array([-3.0])) == -5
-    assert rewards.total_reward(2, 1, -5) == -1.75
-    assert rewards.total_reward(2, None, -5) == -2
+    assert rewards.total_reward(2, 1, -5, RewardTerms()) == -1.75
+    assert rewards.total_reward(2, None, -5, RewardTerms()) == -2
 
 
 def test_mmi_score():

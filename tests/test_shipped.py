@@ -7,7 +7,7 @@ import pytest
 from server import Engine
 from server.manifest import SHIPPED
 from tests.toys import SAMPLE, require_backbone
-from training.data.conversations import read_jsonl
+from training.data.reading.files import read_file
 
 METHODS = {"aim": "aim", "chat-daim": "daim", "chat-large": "seq2seq", "chat-rl": "rl"}
 METHODS |= {"chat-sft": "seq2seq", "daim": "daim", "rl": "rl", "seq2seq": "seq2seq"}
@@ -44,7 +44,7 @@ def test_a_plain_question_gets_varied_candidates(shipped, model):
 def test_no_reply_dominates_after_gan_or_rl_training(shipped, model):
     if METHODS[model] == "seq2seq":
         pytest.skip("it has had neither")
-    messages = [turn for turns in read_jsonl(SAMPLE) for turn in turns][:100]
+    messages = [turn for turns in read_file(SAMPLE).conversations for turn in turns][:100]
     replies = [shipped.respond(m, model=model, seed=i).reply for i, m in enumerate(messages)]
     assert max(Counter(replies).values()) <= 5
 

@@ -8,14 +8,16 @@ from statistics import fmean
 import pytest
 import torch
 
+from server.manifest import RewardTerms
 from tests.toys import DULL, TOPICS, TOY, tiny_chat_model, tiny_model
 from training.data.batches import encode, make_pairs
 from training.networks.baseline import Baseline
 from training.plan import STAGES
 from training.precision import fast_precision
 from training.rollout import draw_samples
-from training.stages import adversarial, self_play
-from training.stages.rl_losses import baseline_loss, echo_loss, staleness
+from training.stages import adversarial, mutual_information, self_play
+from training.stages.repetition import Penalties, repeat_weights, repetition_loss, unlikelihood
+from training.stages.rl_losses import baseline_loss, staleness
 from training.stages.soft_decode import soft_decode
 from training.stages.stage import Clock, Data, Learner
 from training.validation import paper_replies
@@ -23,11 +25,18 @@ from training.validation import paper_replies
 PAIRS = make_pairs(TOY, weighted=True)
 
 
-def run(model, name, steps, progress=0.4, **sizes):
+@pytest.fixture(autouse=True)
+def papers_terms_alone(monkeypatch):
+    """The loss on repeats also drops the dull reply, and would hide a broken objective."""
+    for stage in (adversarial, mutual_information, self_play):
+        monkeypatch.setattr(stage, "repetition_loss", lambda *_: torch.zeros(()))
+
+
+def run(model, name, steps, progress=0.4, reward=None, **sizes):
     """The metrics of each step. Progress stands still, so that no curriculum moves them."""
     torch.manual_seed(0)
     model.sizes = replace(model.sizes, **sizes)
-    stage = STAGES[name](model, Data(PAIRS, PAIRS), seed=0)
+    stage = STAGES[name](model, Data(PAIRS, PAIRS, reward), seed=0)
     return [stage.step(Clock(step, progress)) for step in range(steps)]
 
 
@@ -92,10 +101,12 @@ def test_soft_decoding_says_what_the_server_would(cnn):
     tokens, pairs = cnn.tokenizer, PAIRS[::7]
     prompts = [tokens.prompt(pair.context) for pair in pairs]
     latent = torch.zeros(len(prompts), cnn.forward.latent_size)
-    ids, one_hots = soft_decode(cnn.forward, tokens, prompts, latent, 8, 0.5)
+    words = torch.randn(tokens.size, 3)
+    ids, vectors = soft_decode(cnn.forward, tokens, prompts, latent, 8, 0.5, words)
     texts = [tokens.text(row[row >= 0].tolist()) for row in ids]
     assert texts == paper_replies(cnn.speaker(), pairs, scale=0)
-    assert one_hots.requires_grad
+    assert torch.equal(vectors[ids >= 0], words[ids[ids >= 0]])
+    assert vectors.requires_grad
 
 
 def test_cgan_generator_raises_the_gan_loss_through_soft_argmax_alone(cnn, monkeypatch):
@@ -160,11 +171,19 @@ def test_self_play_raises_its_reward_and_drops_the_dull_reply(attention, monkeyp
         return fmean(metrics["reward"] for metrics in run(attention, "rl", steps, tuning_rate=rate))
 
     monkeypatch.setattr(self_play, "LIKELIHOOD_WEIGHT", 0.0)
-    monkeypatch.setattr("server.rewards.DULL_REPLIES", (DULL,))  # the others aren't in its language
+    terms = RewardTerms(dull_replies=(DULL,))  # the others aren't in its language
+    attention.manifest = attention.manifest.model_copy(update={"rewards": terms})
     before, dull = reward(0.0, 15), dull_share(attention)
     reward(3e-3, 60)
     assert reward(0.0, 15) > before + 0.02
     assert dull_share(attention) < dull - 0.1
+
+
+def test_self_play_follows_a_users_reward_against_its_own(attention):
+    def likes_dull(context, reply):
+        return 10.0 * (reply == DULL)
+
+    assert gain(run(attention, "rl", 24, reward=likes_dull, tuning_rate=3e-3), "own_reward") > 0.5
 
 
 def test_mixed_precision_gradients_hold_for_one_word_prompts(cnn):
@@ -235,22 +254,42 @@ def test_rl_keeps_the_backward_direction_and_freezes_its_judges(chat, stage):
     assert (speaker.backward.score(examples.prompts, examples.targets) != before).any()
 
 
-def test_echo_loss_counts_only_copies_above_the_floor():
-    logprobs = torch.tensor([[-1.0, -2.0, -3.0], [-9.0, -1.0, 0.0]])
-    assert echo_loss(logprobs, torch.tensor([3, 2])) == (2 + 0) / 2
+@pytest.mark.parametrize(
+    ("prompts", "replies", "weights"),
+    [
+        ([(9,)], [(1, 2, 3, 1, 2, 3, 4)], [[0, 0, 0, 3, 3, 3, 0]]),
+        ([(9, 1, 2, 3, 4)], [(5, 1, 2, 3, 4)], [[0, 2, 2, 2, 2]]),
+        ([(9, 1, 2, 3)], [(1, 2, 3, 1, 2)], [[0, 0, 0, 0, 0]]),
+        ([(8,), (1, 2, 3, 4)], [(1, 2, 3, 4, 5), (1, 2, 3, 4)], [[1, 1, 1, 1, 0], [2, 2, 2, 2, 0]]),
+    ],
+    ids=["loop", "copy", "too short", "stock"],
+)
+def test_a_repeated_token_gets_its_largest_penalty(prompts, replies, weights):
+    assert repeat_weights(prompts, replies, Penalties(loop=3, copy=2, stock=1)).tolist() == weights
 
 
-def test_self_play_makes_a_repeat_less_likely(attention):
-    def echo(weight):
-        model = fork(attention)
-        run(model, "rl", 10, tuning_rate=3e-3, staleness_weight=weight)
-        stage = self_play.SelfPlay(model, Data(PAIRS, PAIRS), seed=0)
-        return stage.echo([(pair.message, pair.reply) for pair in PAIRS]).item()
+def test_unlikelihood_is_minus_the_log_of_the_rest():
+    losses = unlikelihood(torch.tensor([0.0, 0.5, 0.75, 1.0]).log())
+    assert losses[:3].exp().tolist() == pytest.approx([1, 2, 4], rel=1e-3)
+    assert losses.isfinite().all()
 
-    assert echo(2.0) < echo(0.0) - 0.1
+
+def test_the_repetition_loss_alone_ends_a_stock_reply(attention):
+    contexts = [[topic] for topic in TOPICS]
+    learner, losses = Learner(attention.forward, 3e-3), []
+    while len(losses) < 40 and (loss := repetition_loss(attention, contexts, Penalties(0, 0, 1))):
+        learner.descend(loss, Clock(len(losses), 0.4))
+        losses.append(loss.item())
+    assert 0 < len(losses) < 40
+
+
+def test_only_the_chosen_rows_take_the_argmax(attention):
+    prompts = [attention.tokenizer.prompt(["cats"])] * 60
+    texts = draw_samples(attention.forward, attention.tokenizer, prompts, 8, argmax_every=2).texts
+    assert set(texts[::2]) == {DULL} < set(texts[1::2])
 
 
 def test_staleness_rises_towards_the_end_rules():
     context = ["one two three four", "five six"]
-    turns = ["one seven eight nine", "one two three nine", "Five, six!", DULL]
-    assert [staleness(context, turn) for turn in turns] == [0, 0.5, 0.75, 0.75]
+    turns = ["one seven eight nine", "one two three nine", "Five, six!", DULL, "on and on and"]
+    assert [staleness(context, turn, (DULL,)) for turn in turns] == [0, 0.5, 0.75, 0.75, 0.5]

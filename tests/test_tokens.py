@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from server.tokens import BEGIN, END, UNKNOWN, normalize
 from tests.toys import SAMPLE
-from training.data.conversations import Conversation, read_files
+from training.data.conversations import Conversation
+from training.data.reading.files import read_files
 from training.data.vocabulary import SIZE, learn_vocabulary
 
 TOKENIZER = learn_vocabulary(read_files([SAMPLE]).conversations)

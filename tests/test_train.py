@@ -14,7 +14,7 @@ from server import Engine
 from server.manifest import read_manifest
 from tests.toys import CPU, SAMPLE, tiny_chat_model, tiny_model
 from training import checkpoint, loop
-from training.data.conversations import read_files
+from training.data.reading.files import read_files
 from training.export import export
 from training.stages import likelihood
 from training.train import main
@@ -106,7 +106,9 @@ def test_a_checkpoint_of_format_1_resumes_exactly(tiny, tmp_path, after_step):
     assert train(tmp_path / "parts", *arguments) == 130
     state = torch.load(path := checkpoint.checkpoint_path(tmp_path / "parts"))
     progress, manifest = json.loads(state["progress"]), json.loads(state["manifest"])
-    del state["backbone"], progress["settings"]["backbone"]
+    del state["backbone"], manifest["rewards"]
+    first = ("method", "data", "network", "init", "minutes", "steps", "seed")
+    progress["settings"] = {name: progress["settings"][name] for name in first}
     state["format_version"] = manifest["format_version"] = 1
     torch.save(state | {"progress": json.dumps(progress), "manifest": json.dumps(manifest)}, path)
     assert resume(tmp_path / "parts") == 0

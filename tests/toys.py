@@ -12,7 +12,8 @@ from server.backbone import BUNDLED, find_backbone
 from server.errors import BackboneError
 from server.manifest import Adapter, Architecture, Manifest, read_manifest
 from training.backbone import describe_backbone
-from training.data.conversations import Conversation, read_jsonl
+from training.data.conversations import Conversation
+from training.data.reading.files import read_file
 from training.data.vocabulary import learn_vocabulary
 from training.model import Model
 
@@ -45,7 +46,7 @@ def tiny_model(network, conversations):
 def write_backbone(folder, dtype=torch.bfloat16, **changes):
     """A tiny random Llama, saved as the hub's are. Its output is wider than its tokenizer."""
     codec = ByteLevelBPETokenizer()
-    turns = [*read_jsonl(SAMPLE), *(c.turns for c in TOY * 20)]
+    turns = [*read_file(SAMPLE).conversations, *(c.turns for c in TOY * 20)]
     texts = [f" {turn}" for conversation in turns for turn in conversation]
     codec.train_from_iterator(texts, 600, show_progress=False, special_tokens=["<|im_end|>"])
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}

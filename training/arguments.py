@@ -1,17 +1,13 @@
 """What the training and evaluation commands share."""
 
 import argparse
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from server.errors import RejoinderError
 from server.manifest import SHIPPED
-
-INTERRUPTED = 130
 
 Options = TypeVar("Options", bound=BaseModel)
 
@@ -30,15 +26,3 @@ def find_bundle(name: Path) -> Path:
     """A folder, or else the name of a shipped model."""
     places = (name, SHIPPED / name, SHIPPED / "baselines" / name)
     return next((place for place in places if place.is_dir()), name)
-
-
-def exit_status(work: Callable[[], None]) -> int:
-    """Do the work, with no traceback for what the user can put right."""
-    try:
-        work()
-    except (RejoinderError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    return 0

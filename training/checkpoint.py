@@ -17,7 +17,7 @@ from training.atomic import write_atomically
 from training.model import Model
 from training.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Progress(BaseModel):

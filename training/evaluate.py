@@ -9,14 +9,15 @@ from pathlib import Path
 from statistics import fmean
 
 from server.device import choose_provider
-from server.errors import RejoinderError
+from server.errors import RejoinderError, exit_status
 from server.manifest import read_manifest
 from server.schemas import MAX_CANDIDATES, Sampling
 from server.words import words
-from training.arguments import exit_status, find_bundle
+from training.arguments import find_bundle
 from training.data.batches import Pair
-from training.data.conversations import Conversation, read_files
+from training.data.conversations import Conversation
 from training.data.download import public_corpus
+from training.data.reading.files import read_files
 from training.evaluation.cases import choose_openings, choose_pairs
 from training.evaluation.counts import count_measures
 from training.evaluation.entrants import Entrant, dialogue_measures
@@ -78,7 +79,7 @@ def read_data(
     options: Options, entrants: Sequence[Entrant]
 ) -> tuple[list[Conversation], str, list[str]]:
     """The conversations, their description, and any warnings about them."""
-    corpus = read_files(options.data) if options.data else public_corpus()
+    corpus = read_files(options.data, options) if options.data else public_corpus()
     split = options.split or ("all" if options.data else "test")
     sources = ", ".join(corpus.sources)
     if split != "all":
@@ -104,7 +105,7 @@ def prepare_folder(out: Path, entrants: Sequence[Entrant], options: Options) -> 
     names = [JSON_FILE, MARKDOWN_FILE, PLOT_FILE, SHEET_FILE, KEY_FILE]
     names += [f"{place}/{e.name}.jsonl" for e in entrants for place in (".", DIALOGUES)]
     taken = [path for name in names if (path := out / name).exists()]
-    if any(path.samefile(data) for path in taken for data in options.data):
+    if any(path.resolve().is_relative_to(d.resolve()) for path in taken for d in options.data):
         raise RejoinderError("The replies would replace a --data file. Choose another --out.")
     if taken and not options.overwrite:
         raise RejoinderError(f"{taken[0]} exists. Choose another --out, or add --overwrite.")

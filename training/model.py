@@ -106,7 +106,15 @@ class Model:
         scorer = TorchNetwork(self.scorer) if "scorer" in self.parts else forward
         # RL never trains a backward network of its own, but it does move a shared one.
         steady = scorer if self.backward is self.forward else backward
-        return Speaker(self.tokenizer, forward, backward, scorer, steady, self.manifest.decoding)
+        return Speaker(
+            self.tokenizer,
+            forward,
+            backward,
+            scorer,
+            steady,
+            self.manifest.decoding,
+            self.manifest.rewards,
+        )
 
     def judge(self) -> Speaker:
         """A speaker whose scorer stays as it is while the forward model trains."""

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from pydantic import BaseModel, Field
+from pydantic import Field, FiniteFloat
 
 from server.manifest import Method, NetworkKind
 from training.arguments import parse_as
+from training.data.reading.columns import Columns, add_column_options
 
 DEFAULT_METHOD: Method = "daim"
 DEFAULT_MINUTES = 30.0
 
 
-class Settings(BaseModel):
+class Settings(Columns):
     """What decides the weights. A resumed run keeps the ones that it began with."""
 
     method: Method | None = None
@@ -25,6 +26,9 @@ class Settings(BaseModel):
     minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     steps: int | None = Field(default=None, gt=0)
     seed: int = Field(default=0, ge=0)
+    dull_list: Path | None = None
+    reward_weights: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    reward: str | None = None
 
 
 class Options(Settings):
@@ -51,7 +55,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
         nargs="+",
         action="extend",
         metavar="PATH",
-        help='JSONL with a "turns" list per line (default: the public corpora)',
+        help="JSON, JSONL, CSV, TSV or text files, or folders (default: the public corpora)",
     )
     add("--out", metavar="DIR", help="where the bundle goes (default: runs/METHOD)")
     start = parser.add_mutually_exclusive_group().add_argument
@@ -66,4 +70,9 @@ def parse_options(arguments: Sequence[str]) -> Options:
     add("--resume", action="store_true", help="continue the unfinished run for --out")
     add("--overwrite", action="store_true", help="replace a bundle or unfinished run at --out")
     add("--check", action="store_true", help="only read the data and describe it as JSON")
+    own = parser.add_argument_group("your own rewards, for --method rl").add_argument
+    own("--dull-list", metavar="FILE", help="a reply per line, in place of the usual list")
+    own("--reward-weights", nargs=3, metavar=("EASE", "FLOW", "COHERENCE"))
+    own("--reward", metavar="MODULE:FUNCTION", help="adds function(context, reply) to the reward")
+    add_column_options(parser)
     return parse_as(Options, parser, arguments)

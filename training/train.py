@@ -9,20 +9,23 @@ from pathlib import Path
 
 import torch
 
-from server.errors import RejoinderError
+from server.errors import RejoinderError, exit_status
 from server.manifest import Architecture, Decoding, Family, Manifest, Method, read_manifest
 from training import checkpoint
-from training.arguments import exit_status, find_bundle
+from training.arguments import find_bundle
 from training.backbone import describe_backbone
+from training.check import describe
 from training.checkpoint import Progress, Run
 from training.data.batches import make_pairs, sample_pairs
 from training.data.chat_mix import chat_corpus
-from training.data.conversations import Conversation, Corpus, read_files
+from training.data.conversations import Corpus
 from training.data.download import public_corpus
+from training.data.reading.files import read_files, read_paths
 from training.data.vocabulary import learn_vocabulary
 from training.export import check_destination, export
 from training.loop import LOG_FILE, Loop
 from training.model import Model
+from training.own_rewards import choose_terms, load_reward
 from training.plan import default_network, plan_stages
 from training.settings import DEFAULT_METHOD, DEFAULT_MINUTES, Options, Settings, parse_options
 from training.stages.stage import Data
@@ -40,7 +43,11 @@ def main(arguments: Sequence[str]) -> int:
 
     def work() -> None:
         if options.check:
-            print(json.dumps(describe(read_corpus(options, choose_family(options))), indent=2))
+            reading = read_paths(options.data, options)
+            corpus = (
+                reading.corpus() if options.data else read_corpus(options, choose_family(options))
+            )
+            print(json.dumps(describe(corpus, reading, options), indent=2))
         else:
             train(options, shlex.join(["python", "-m", "training.train", *arguments]))
 
@@ -49,13 +56,8 @@ def main(arguments: Sequence[str]) -> int:
 
 def read_corpus(settings: Settings, family: Family) -> Corpus:
     if settings.data:
-        return read_files(settings.data)
+        return read_files(settings.data, settings)
     return chat_corpus() if family == "chat" else public_corpus()
-
-
-def describe(corpus: Corpus) -> dict[str, object]:
-    sample = [conversation.turns for conversation in corpus.conversations[:3]]
-    return {**corpus.record().model_dump(include={"conversations", "turns"}), "sample": sample}
 
 
 def train(options: Options, command: str) -> None:
@@ -76,7 +78,9 @@ def train(options: Options, command: str) -> None:
         corpus = read_corpus(options, choose_family(options))
         run = new_run(options, corpus, device, command)
 
-    training, validation = split(corpus)
+    name = run.progress.settings.reward
+    reward = load_reward(name) if name else None
+    training, validation = corpus.for_training()
     held_out = (
         "validation reuses them" if validation is training else f"{len(validation):,} validate"
     )
@@ -87,7 +91,7 @@ def train(options: Options, command: str) -> None:
         file=sys.stderr,
     )
     validation_pairs = sample_pairs(make_pairs(validation), run.model.sizes.validation_pairs)
-    data = Data(make_pairs(training, weighted=True), validation_pairs)
+    data = Data(make_pairs(training, weighted=True), validation_pairs, reward)
     try:
         Loop(run, data, path).train()
         # Another run may have finished there in the meantime.
@@ -125,15 +129,11 @@ def choose_family(settings: Settings) -> Family:
     return "chat" if settings.backbone else "paper"
 
 
-def split(corpus: Corpus) -> tuple[list[Conversation], list[Conversation]]:
-    """Training and validation. A corpus too small to fill either reuses what it has."""
-    training = corpus.part("train") or corpus.conversations
-    return training, corpus.part("validation") or training
-
-
 def new_run(options: Options, corpus: Corpus, device: torch.device, command: str) -> Run:
     began = time.monotonic()
     method = choose_method(options)
+    if method != "rl" and (options.dull_list or options.reward_weights or options.reward):
+        raise RejoinderError("--dull-list, --reward-weights and --reward need --method rl.")
     torch.manual_seed(options.seed)
     if options.init:
         model = Model.from_bundle(find_bundle(options.init), device)
@@ -145,11 +145,13 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
         )
         model = Model.on_backbone(manifest, folder, device)
     else:
-        tokenizer = learn_vocabulary(split(corpus)[0])
+        tokenizer = learn_vocabulary(corpus.for_training()[0])
         network = options.network or default_network(method)
         shape = Architecture(network=network, vocabulary=tokenizer.size)
         model = Model(Manifest(method=method, architecture=shape), tokenizer, device)
 
+    terms = choose_terms(model.manifest.rewards, options)
+    model.manifest = model.manifest.model_copy(update={"rewards": terms})
     data = corpus.record()
     stages = plan_stages(method, model.manifest.training, data)
     if options.steps and options.steps < len(stages):
@@ -174,9 +176,11 @@ def resumed_corpus(run: Run, given: Settings) -> Corpus:
     progress = run.progress
     for name in sorted(given.model_fields_set - {"data"}):
         if getattr(given, name) != (saved := getattr(progress.settings, name)):
-            began = f"without --{name}" if saved is None else f"with --{name} {saved}"
+            option = f"--{name.replace('_', '-')}"
+            began = f"without {option}" if saved is None else f"with {option} {saved}"
             raise RejoinderError(f"This run began {began}; --resume can't change that.")
-    corpus = read_corpus(given if given.data else progress.settings, run.model.manifest.family)
+    moved = progress.settings.model_copy(update={"data": given.data or progress.settings.data})
+    corpus = read_corpus(moved, run.model.manifest.family)
     if corpus.record().sha256 != progress.data.sha256:
         raise RejoinderError("The data has changed since this run began, so it can't be resumed.")
     return corpus

@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from training.data.conversations import Conversation, Corpus, Turns, read_jsonl
+from training.data.conversations import Conversation, Corpus, Turns
 from training.data.corpora import SOURCES
 from training.data.download import public_corpus
+from training.data.reading.files import read_file
 
 # Model-written. The corpora have few greetings, short messages, questions or requests.
 SMALL_TALK = Path(__file__).with_name("small_talk.jsonl")
@@ -69,6 +70,6 @@ def chat_corpus() -> Corpus:
 
     own = [
         Conversation(t, 1 if has_stock_reply(t) else SMALL_TALK_REPEATS, SMALL_TALK_NAME)
-        for t in read_jsonl(SMALL_TALK)
+        for t in read_file(SMALL_TALK).conversations
     ]
     return Corpus([*public.sources, SMALL_TALK_NAME], [*map(weigh, public.conversations), *own])

@@ -1,17 +1,12 @@
-"""Conversations, their JSONL form, and their split into training, validation and test."""
+"""Conversations, and their split into training, validation and test."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
-
-from server.errors import RejoinderError
 from server.manifest import DataRecord
-from server.tokens import is_blank, normalize
 
 Turns = tuple[str, ...]
 Split = Literal["train", "validation", "test"]
@@ -43,6 +38,11 @@ class Corpus:
     def part(self, split: Split) -> list[Conversation]:
         return [c for c in self.conversations if c.split == split]
 
+    def for_training(self) -> tuple[list[Conversation], list[Conversation]]:
+        """Training and validation. A corpus too small to fill either reuses what it has."""
+        training = self.part("train") or self.conversations
+        return training, self.part("validation") or training
+
     def record(self) -> DataRecord:
         return DataRecord(
             sources=self.sources,
@@ -57,47 +57,3 @@ def checksum(conversations: Iterable[Turns]) -> str:
     for turns in conversations:
         digest.update(json.dumps(turns).encode())
     return digest.hexdigest()
-
-
-class Line(BaseModel):
-    turns: list[str]
-
-
-def read_files(paths: Sequence[Path]) -> Corpus:
-    conversations = [Conversation(turns) for path in paths for turns in read_jsonl(path)]
-    return Corpus([path.name for path in paths], conversations)
-
-
-def read_jsonl(path: Path) -> list[Turns]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise RejoinderError(f"Can't read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        number = error.object.count(b"\n", 0, error.start) + 1
-        raise RejoinderError(f"{path}, line {number}: not UTF-8. Save it as UTF-8.") from error
-    conversations = [
-        _parse(line, f"{path}, line {number}")
-        for number, line in enumerate(lines, start=1)
-        if line.strip()
-    ]
-    if not conversations:
-        raise RejoinderError(f"{path} holds no conversations.")
-    return conversations
-
-
-def _parse(line: str, place: str) -> Turns:
-    try:
-        turns = Line.model_validate_json(line).turns
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"]), first["msg"].replace("line 1 ", "")])
-        raise RejoinderError(
-            f'{place}: {cause}. Each line must look like {{"turns": ["Hi", "Hello"]}}.'
-        ) from error
-    if len(turns) < 2:
-        raise RejoinderError(f"{place}: a conversation needs at least two turns.")
-    for number, turn in enumerate(turns, start=1):
-        if is_blank(turn):
-            raise RejoinderError(f"{place}: turn {number} is blank.")
-    return tuple(map(normalize, turns))  # so that spacing can't change a conversation's split

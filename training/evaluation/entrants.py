@@ -31,7 +31,7 @@ class Entrant:
         """Its replies and its dialogues with itself. Each one's index is its seed."""
         speaker = replace(load_speaker(self.bundle, provider), decoding=self.decoding)
         replies = [
-            ranked_replies(speaker, pair.context, self.sampling, (seed, 0))[0][0].text
+            ranked_replies(speaker, pair.context, self.sampling, (seed, 0)).candidates[0].text
             for seed, pair in enumerate(tqdm(pairs, f"{self.name} replies", **BAR))
         ]
         dialogues = []

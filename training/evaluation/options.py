@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from server.device import Device
 from server.schemas import MAX_CANDIDATES, MAX_NOISE, MAX_TURNS
 from training.arguments import parse_as
+from training.data.reading.columns import Columns, add_column_options
 
 Part = Literal["test", "validation", "all"]
 Style = Literal["served", "paper"]
@@ -18,7 +19,7 @@ DEFAULT_OPENINGS = 100
 VECTORS_MODEL = "distilbert/distilbert-base-uncased"
 
 
-class Options(BaseModel):
+class Options(Columns):
     models: list[Path] = []
     out: Path | None = None
     data: list[Path] = []
@@ -74,6 +75,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
     )
     add("--device", choices=get_args(Device), help=f"default: {usual.device}")
     add("--overwrite", action="store_true", help="replace an earlier report, and its sheet")
+    add_column_options(parser)
     options = parse_as(Options, parser, arguments)
     if options.models and not options.out:
         parser.error("--models needs --out")

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from server.errors import RejoinderError
 from training.data.batches import Pair
+from training.data.reading.table import find_table, plain_name
 
 SHEET_FILE, KEY_FILE = "sheet.csv", "sheet-key.json"
 QUESTIONS = ("more informative", "more relevant")
@@ -63,7 +63,7 @@ def score_sheet(path: Path) -> list[dict[str, str]]:
             raise RejoinderError(f"{place}: the id {row['id']!r} is repeated, or not in the key.")
         meanings: dict[str, int | str] = {"a": side, "b": 1 - side, TIE: TIE, "": ""}
         for question, tally in tallies.items():
-            if (vote := row.get(question, "")) not in meanings:
+            if (vote := row[question]) not in meanings:
                 raise RejoinderError(f"{place}: {question} must be A, B or {TIE}, not {vote!r}.")
             tally[meanings[vote]] += 1
     if all(tally.keys() <= {""} for tally in tallies.values()):
@@ -83,19 +83,12 @@ def score_sheet(path: Path) -> list[dict[str, str]]:
 
 def _read(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     # Only the ids and the answers are read, and they are ASCII however the rest was saved.
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        for above, line in enumerate(file, start=1):  # noqa: B007
-            header = [name.strip().strip('"') for name in re.split("[,;\t]", line.lower())]
-            if {"id", *QUESTIONS} <= set(header):
-                break
-        else:
-            columns = ", ".join(["id", *QUESTIONS])
-            raise RejoinderError(f"{path} has no header with {columns}. Save it as UTF-8 CSV.")
-        reader = csv.reader(file, delimiter=max(",;\t", key=line.count), strict=True)
-        try:
-            for cells in reader:
-                if any(answers := [cell.strip().lower() for cell in cells]):
-                    place = f"{path}, line {above + reader.line_num}"
-                    yield place, {"id": ""} | dict(zip(header, answers, strict=False))
-        except csv.Error as error:
-            raise RejoinderError(f"{path}, line {above + reader.line_num}: {error}.") from error
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    columns = {plain_name(name): name for name in ("id", *QUESTIONS)}
+    if not (table := find_table(text, path, lambda names: columns.keys() <= set(names))):
+        wanted = ", ".join(columns.values())
+        raise RejoinderError(f"{path} has no header with {wanted}. Save it as UTF-8 CSV.")
+    for number, cells in table.rows:
+        row = dict(zip(table.names, cells, strict=False))
+        answers = {name: row.get(plain, "").lower() for plain, name in columns.items()}
+        yield f"{path}, line {number}", answers

@@ -44,13 +44,13 @@ def dialogue_bonus(bonuses: Tensor) -> Tensor:
     return bonuses + answered
 
 
-def staleness(context: Sequence[str], turn: str) -> float:
-    """How near a turn comes to ending the dialogue, by being dull or by repeating an earlier one.
+def staleness(context: Sequence[str], turn: str, dull_replies: tuple[str, ...]) -> float:
+    """How near a turn is to a dull or an earlier one, plus the share of its words that it repeats.
 
-    Not in the paper. r2 should do this, but a backbone's mean hidden states are nearly parallel.
+    Not in the paper. r2 should do this, but it pays for odd turns as well as for new ones.
     """
     own = words(turn)
-    copied = 1.0 if is_dull(turn) else Said(context).overlap(turn)
+    copied = 1.0 if is_dull(turn, dull_replies) else Said(context).overlap(turn)
     return max(0.0, copied - USUAL_OVERLAP) + 1 - len(set(own)) / len(own)
 
 

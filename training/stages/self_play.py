@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from server.rewards import COHERENCE_WEIGHT, rate_ease
+from server.rewards import rate_ease
 from server.selfplay import Dialogue, self_play
 from training.data.batches import Pair
 from training.model import Model
@@ -50,9 +50,8 @@ class SelfPlay(Stage):
 
     def step(self, clock: Clock) -> Metrics:
         policy, pairs = self.model.forward, self.draw(self.sizes.anchor_pairs, clock)
-        width = self.sizes.dialogue_candidates
+        width, terms = self.sizes.dialogue_candidates, self._judge.rewards
         drawn: list[Samples] = []
-        stale: list[float] = []
         answered: list[Dialogue] = []
 
         def propose(_: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
@@ -61,7 +60,6 @@ class SelfPlay(Stage):
             samples = draw_samples(policy, self.tokenizer, prompts, limit, argmax_every=width)
             drawn.append(samples)
             answered.extend(dialogues)
-            stale.extend(staleness(dialogues[i // width], t) for i, t in enumerate(samples.texts))
             return [samples.texts[i : i + width] for i in range(0, len(prompts), width)]
 
         # Rewards are mostly negative, so a dialogue that could end early would be paid to.
@@ -72,8 +70,16 @@ class SelfPlay(Stage):
 
         logprobs = torch.stack([samples.logprobs().sum(1) for samples in drawn]).view_as(rewards)
         bonus = torch.stack([entropy_bonus(*s.text_logprobs(self.tokenizer)) for s in drawn])
-        rewards = rewards + COHERENCE_WEIGHT * dialogue_bonus(bonus.view_as(rewards))
+        rewards = rewards + terms.coherence * dialogue_bonus(bonus.view_as(rewards))
+        texts = [text for samples in drawn for text in samples.texts]
+        said = [(answered[row // width], text) for row, text in enumerate(texts)]
+        stale = [staleness(context, text, terms.dull_replies) for context, text in said]
         rewards -= STALENESS_WEIGHT * rewards.new_tensor(stale).view_as(rewards)
+        own = {}
+        if self.data.reward:
+            values = [self.data.reward(context, text) for context, text in said]
+            rewards += rewards.new_tensor(values).view_as(rewards)
+            own["own_reward"] = fmean(values)
         loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
         contexts = [*answered, *self.argmax_contexts(clock)]
         repeats = repetition_loss(self.model, contexts, PENALTIES)
@@ -91,4 +97,5 @@ class SelfPlay(Stage):
             "staleness": fmean(stale),
             "repetition": repeats.item(),
             "turns": turns,
+            **own,
         }

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from server.errors import RejoinderError
 from training.data.batches import Pair, sample_pairs
 from training.model import Model
+from training.own_rewards import Reward
 
 Metrics = dict[str, float]
 
@@ -24,6 +25,7 @@ DECAY_SHARE = 0.6
 class Data:
     train: list[Pair]
     validation: list[Pair]
+    reward: Reward | None = None  # the user's own, which self-play adds
 
 
 @dataclass(frozen=True)

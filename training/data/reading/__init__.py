@@ -1,0 +1,1 @@
+"""Users' own conversations, in the formats that they bring."""
