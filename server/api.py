@@ -3,6 +3,7 @@
 import asyncio
 import json
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,7 +12,8 @@ from fastapi_offline import FastAPIOffline
 
 from server import schemas
 from server.engine import Engine
-from server.errors import BundleError, UnknownModelError
+from server.errors import BundleError, FieldError
+from server.openai_api import OPENAI_TAG, openai_error, openai_routes
 
 NDJSON = "application/x-ndjson"
 
@@ -33,6 +35,11 @@ def create_app(engine: Engine) -> FastAPI:
         # A plain `def` would change threads a second time, only to check the response.
         return await asyncio.to_thread(engine.respond, **dict(body))
 
+    @app.post("/rerank")
+    def rerank(body: schemas.RerankRequest) -> schemas.Ranking:
+        """Score replies that came from anywhere, as `/respond` scores its own."""
+        return engine.rerank(**dict(body))
+
     @app.post(
         "/simulate", response_model=schemas.Simulation, responses={200: {"content": {NDJSON: {}}}}
     )
@@ -52,23 +59,28 @@ def create_app(engine: Engine) -> FastAPI:
     async def health() -> schemas.Health:
         return schemas.Health(status="ok", provider=engine.provider)
 
+    app.include_router(openai_routes(engine))
+
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         # FastAPI's own handler echoes the input, which may be huge or impossible to encode.
         details = [{key: e[key] for key in ("loc", "msg", "type")} for e in error.errors()]
-        return _problem(422, details)
+        return _problem(request, 422, details)
 
-    @app.exception_handler(UnknownModelError)
-    async def unknown(_: Request, error: UnknownModelError) -> Response:
-        detail = {"loc": ["body", error.field], "msg": str(error), "type": "unknown_model"}
-        return _problem(422, [detail])
+    @app.exception_handler(FieldError)
+    async def unusable(request: Request, error: FieldError) -> Response:
+        detail = {"loc": ["body", error.field], "msg": str(error), "type": error.kind}
+        return _problem(request, 422, [detail])
 
     @app.exception_handler(BundleError)
-    async def unreadable(_: Request, error: BundleError) -> Response:
-        return _problem(503, [{"loc": [], "msg": str(error), "type": "unreadable_model"}])
+    async def unreadable(request: Request, error: BundleError) -> Response:
+        return _problem(request, 503, [{"loc": [], "msg": str(error), "type": "unreadable_model"}])
 
     return app
 
 
-def _problem(status: int, details: object) -> Response:
-    return Response(json.dumps({"detail": details}), status, media_type="application/json")
+def _problem(request: Request, status: int, details: list[dict[str, Any]]) -> Response:
+    body: object = {"detail": details}
+    if OPENAI_TAG in getattr(request.scope.get("route"), "tags", ()):
+        status, body = openai_error(status, details[0])
+    return Response(json.dumps(body), status, media_type="application/json")
