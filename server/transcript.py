@@ -1,0 +1,20 @@
+"""A simulated dialogue as a line of JSON, which `--data` reads and `/simulate` can replay."""
+
+import json
+from collections.abc import Sequence
+
+from server.schemas import Ending, SimulateRequest, Turn
+
+
+def transcript_head(request: SimulateRequest) -> str:
+    """How the line begins, whatever is said."""
+    return json.dumps({"request": request.model_dump(exclude_none=True)}).removesuffix("}") + ", "
+
+
+def transcript_line(request: SimulateRequest, turns: Sequence[Turn], ended: Ending | None) -> str:
+    rest = {
+        "turns": [*request.opening, *(turn.text for turn in turns)],
+        "ended": ended,
+        "rewards": [turn.rewards.model_dump() for turn in turns],
+    }
+    return transcript_head(request) + json.dumps(rest).removeprefix("{")
