@@ -1,5 +1,6 @@
-"""Both tabs, in headless Chromium."""
+"""Every tab, in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.serving import running_server
+from training.data.reading.files import read_file
 
 expect.set_options(timeout=30_000)
 
@@ -74,6 +76,88 @@ def test_chat_shows_the_engines_reply_and_candidates(visit, engine):
     expect(page.locator("#note")).to_contain_text("Seed 4.")
 
 
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).last.click()
+
+
+def candidates(page):
+    return page.locator("#candidates label")
+
+
+def labels(response):
+    return [f"{c.text} ({c.score:.1f})" for c in response.candidates]
+
+
+def test_an_opener_then_retry_then_undo(visit, engine):
+    page, opener = visit(), "I finally got the job!"
+    page.get_by_label("Seed").first.fill("4")
+    page.locator("#chat").get_by_text(opener).click()
+    expect(replies(page)).to_have_text([engine.respond(opener, seed=4).reply])
+    press(page, "Retry")
+    retried = engine.respond(opener, seed=5)
+    expect(replies(page)).to_have_text([retried.reply])
+    say(page, "Oops")
+    press(page, "Undo")
+    expect(mine(page)).to_have_text([opener])
+    expect(page.locator("#message textarea")).to_have_value("Oops")
+    expect(candidates(page)).to_have_text(labels(retried))
+
+
+def test_the_weight_reorders_the_candidates_and_a_click_makes_one_the_reply(visit, engine):
+    page = visit()
+    page.get_by_label("Seed").first.fill("4")
+    say(page, "Hello")
+    page.get_by_label("number input for Likely or specific").first.fill("1")
+    specific = engine.respond("Hello", seed=4, mmi_weight=1)
+    expect(candidates(page)).to_have_text(labels(specific))
+    expect(page.locator("#scores .mark-symbol.role-mark path")).to_have_count(len(labels(specific)))
+    chosen = specific.candidates[-2].text
+    assert chosen != replies(page).inner_text()
+    candidates(page).nth(-2).click()
+    expect(replies(page)).to_have_text([chosen])
+    say(page, "Go on")
+    following = engine.respond("Go on", ["Hello", chosen], seed=4, mmi_weight=1)
+    expect(candidates(page)).to_have_text(labels(following))
+
+
+def test_compare_shows_each_models_own_replies(visit, engine):
+    page = visit()
+    page.get_by_role("tab", name="Compare").click()
+    page.get_by_role("textbox", name="Seed").fill("3")
+    page.locator("#asked textarea").fill("<b>Hi</b>")
+    press(page, "Ask all")
+    expect(page.locator("#cards h3")).to_have_text(["daim", "rl"])
+    for card, model in zip(page.locator("#cards section").all(), ["daim", "rl"], strict=True):
+        own = engine.respond("<b>Hi</b>", model=model, noise_scale=0, avoid_repeats=False)
+        served = engine.respond("<b>Hi</b>", model=model, seed=3).candidates[:3]
+        expect(card.locator("p")).to_have_text([own.reply, *(c.text for c in served)])
+
+
+def test_self_play_stops_replays_and_downloads(visit, engine):
+    page = visit()
+    page.get_by_role("tab", name="Self-play").click()
+    page.get_by_label("Stop when dull or repetitive").uncheck()
+    turns = page.locator("#dialogue [data-testid=bot], #dialogue [data-testid=user]")
+    press(page, "Start")
+    expect(turns.nth(1)).to_be_visible()
+    press(page, "Stop")
+    expect(page.locator("#status")).to_contain_text("Stopped.")
+    seed, first = (
+        re.search(r"\d+", page.locator("#status").inner_text())[0],
+        turns.nth(1).inner_text(),
+    )
+    page.wait_for_timeout(4500)  # as long as the rest would take
+    assert turns.count() < 9
+    press(page, "Replay")
+    expect(page.locator("#status")).to_contain_text(f"turn limit. Seed {seed}.")
+    expect(turns.nth(1)).to_have_text(first)
+    with page.expect_download() as download:
+        press(page, "Download")
+    request = json.loads((path := download.value.path()).read_text())["request"]
+    said = [turn.text for turn in engine.simulate(**request).turns]
+    assert read_file(path).conversations == [(*request["opening"], *said)]
+
+
 def test_typed_text_is_shown_as_typed(visit):
     page = visit()
     typed = ["a <test> b", "## hi", "$$5 or $$6 &amp; **7**", '<img src="/x.png"> ![a](/y.png)']
@@ -87,7 +171,7 @@ def test_two_browsers_keep_their_own_turns(visit):
     one, two = visit(), visit()
     say(one, "first")
     say(two, "second")
-    one.get_by_role("button", name="New chat").click()
+    press(one, "Clear")
     expect(mine(one)).to_have_count(0)
     say(two, "third")
     say(one, "fourth")

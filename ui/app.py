@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from server.engine import Engine
 from ui.chat import chat_tab
+from ui.compare import compare_tab
 from ui.watch import self_play_tab
 
 CONCURRENT_EVENTS = 16
@@ -18,6 +19,11 @@ PAGE_ROUTES = {"queue", "heartbeat", "cancel", "reset", "info", "app_id"}
 THEME = gr.themes.Soft(
     font=["ui-sans-serif", "system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
 )
+STYLE = """
+#candidates label { width: 100%; overflow-wrap: anywhere; }
+#chat .example { border: 1px solid var(--border-color-primary); }
+#scores .mark-symbol path { stroke-width: 5; }
+"""
 
 
 def only_page_routes(app: ASGIApp) -> ASGIApp:
@@ -41,6 +47,8 @@ def mount_ui(app: FastAPI, engine: Engine) -> None:
             gr.Textbox(engine.notice, label="Notice", interactive=False, elem_id="notice")
         with gr.Tab("Chat"):
             chat_tab(engine)
+        with gr.Tab("Compare"):
+            compare_tab(engine)
         with gr.Tab("Self-play"):
             self_play_tab(engine)
     page.queue(max_size=QUEUED_EVENTS, default_concurrency_limit=CONCURRENT_EVENTS)
@@ -49,6 +57,7 @@ def mount_ui(app: FastAPI, engine: Engine) -> None:
         page,
         "/",
         theme=THEME,
+        css=STYLE,
         footer_links=[],
         run_history=False,
         show_error=False,
