@@ -27,14 +27,15 @@ train cgan --method cgan --init runs/seq2seq --steps 5000 "$@"
 train aim --method aim --init runs/seq2seq --steps 5000 "$@"
 train daim --method daim --init runs/seq2seq --steps 5000 "$@"
 train rl-base --method seq2seq --network attention --steps 21000 "$@"
-train rl-mi --method mi --init runs/rl-base --steps 700 "$@"
+train rl-mi --method mi --init runs/rl-base --steps 600 "$@"
 train rl --method rl --init runs/rl-mi --steps 750 "$@"
 train chat-sft --method seq2seq --backbone HuggingFaceTB/SmolLM2-135M-Instruct --minutes 113 "$@"
 train chat-large --method seq2seq --backbone HuggingFaceTB/SmolLM2-360M-Instruct --minutes 125 "$@"
 train chat-daim --init runs/chat-sft --method daim --minutes 46 "$@"
 train chat-rl --init runs/chat-sft --method rl --minutes 59 "$@"
+train chat-sft-long --init runs/chat-sft --method seq2seq --minutes 59 "$@"
 
 mkdir -p exported/baselines
 cp -R runs/seq2seq runs/aim runs/daim runs/rl runs/chat-sft runs/chat-large runs/chat-daim \
     runs/chat-rl exported/
-cp -R runs/cgan runs/rl-base runs/rl-mi exported/baselines/
+cp -R runs/cgan runs/rl-base runs/rl-mi runs/chat-sft-long exported/baselines/

@@ -166,11 +166,11 @@ def test_forced_tokens_come_from_the_true_reply(attention):
     assert {ids[:2] for ids in samples.ids} == {start}
 
 
-def test_self_play_raises_its_reward_and_drops_the_dull_reply(attention, monkeypatch):
+def test_self_play_raises_its_reward_and_drops_the_dull_reply(attention):
     def reward(rate, steps):
         return fmean(metrics["reward"] for metrics in run(attention, "rl", steps, tuning_rate=rate))
 
-    monkeypatch.setattr(self_play, "LIKELIHOOD_WEIGHT", 0.0)
+    attention.sizes = replace(attention.sizes, anchor_weight=0.0)
     terms = RewardTerms(dull_replies=(DULL,))  # the others aren't in its language
     attention.manifest = attention.manifest.model_copy(update={"rewards": terms})
     before, dull = reward(0.0, 15), dull_share(attention)

@@ -23,6 +23,10 @@ class Sizes:
     coherence_contexts: int
     dialogues: int
     dialogue_candidates: int
+    # Loss weights in self-play. A small network says stock phrases; a backbone copies.
+    anchor_weight: float
+    copy_penalty: float
+    stock_penalty: float
     # Validation
     validation_pairs: int
     validation_replies: int
@@ -45,6 +49,9 @@ SIZES: dict[Family, Sizes] = {
         coherence_contexts=16,
         dialogues=8,
         dialogue_candidates=5,
+        anchor_weight=0.5,
+        copy_penalty=1.0,
+        stock_penalty=2.0,
         validation_pairs=1000,
         validation_replies=200,
         validation_seconds=300,
@@ -64,6 +71,9 @@ SIZES: dict[Family, Sizes] = {
         coherence_contexts=4,
         dialogues=3,
         dialogue_candidates=4,
+        anchor_weight=1.0,
+        copy_penalty=10.0,
+        stock_penalty=0.5,
         validation_pairs=64,
         validation_replies=16,
         validation_seconds=1800,

@@ -27,9 +27,8 @@ from training.stages.rl_losses import (
 )
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-LIKELIHOOD_WEIGHT = 1.0
 STALENESS_WEIGHT = 2.0
-PENALTIES = Penalties(loop=8.0, copy=2.0, stock=0.5)
+LOOP_PENALTY = 8.0
 # At 1, the noise in later turns' rewards drowns the turn's own, and undoes the MI stage.
 FUTURE_WEIGHT = 0.2
 
@@ -82,10 +81,10 @@ class SelfPlay(Stage):
             own["own_reward"] = fmean(values)
         loss = policy_gradient_loss(logprobs, self_play_advantages(rewards, FUTURE_WEIGHT))
         contexts = [*answered, *self.argmax_contexts(clock)]
-        repeats = repetition_loss(self.model, contexts, PENALTIES)
-        loss = loss + repeats
-        anchor = anchor_loss(self.model, pairs)
-        self.learners["forward"].descend(loss + LIKELIHOOD_WEIGHT * anchor, clock)
+        penalties = Penalties(LOOP_PENALTY, self.sizes.copy_penalty, self.sizes.stock_penalty)
+        repeats = repetition_loss(self.model, contexts, penalties)
+        anchor = self.sizes.anchor_weight * anchor_loss(self.model, pairs)
+        self.learners["forward"].descend(loss + repeats + anchor, clock)
 
         rated = [r for moves in play for move in moves for r in move.rewards]
         return {
