@@ -147,6 +147,11 @@ def test_an_unusable_file_is_refused(read, name, content, cause):
         read(name, content)
 
 
+def test_two_turns_cannot_share_a_number(read):
+    with pytest.raises(RejoinderError, match="line 3: line 2 has the same"):
+        read("a.csv", "chat,turn,text\n1,1,Hi\n1,1.0,Hello")
+
+
 def test_options_name_the_columns(read):
     text = "Said,Heard,reply\na,b,c"
     assert read("a.csv", text, message_column="heard", reply_column="SAID").conversations == [

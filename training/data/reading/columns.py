@@ -3,7 +3,6 @@
 import argparse
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 from pydantic import BaseModel
 
@@ -96,20 +95,14 @@ def _cells(table: Table, layout: dict[str, int], record: FileRecord) -> Iterator
             yield number, row
 
 
-def _in_order(rows: list[Row], record: FileRecord) -> list[Row]:
-    def place(row: Row) -> float:
-        try:
-            if math.isfinite(value := float(row[1]["order"])):
-                return value
-        except ValueError:
-            pass
-        raise record.error(row[0], f"the turn's number is {row[1]['order']!r}, not a number.")
-
-    rows = sorted(rows, key=place)
-    for earlier, later in pairwise(rows):
-        if place(earlier) == place(later):
-            raise record.error(later[0], f"line {earlier[0]} has the same turn number.")
-    return rows
+def _place(number: int, row: dict[str, str], record: FileRecord) -> float:
+    """Where a turn comes in its conversation."""
+    try:
+        if math.isfinite(place := float(row.get("order", number))):
+            return place
+    except ValueError:
+        pass
+    raise record.error(number, f"the turn's number is {row['order']!r}, not a number.")
 
 
 def read_columns(text: str, record: FileRecord, columns: Columns) -> None:
@@ -127,14 +120,17 @@ def read_columns(text: str, record: FileRecord, columns: Columns) -> None:
     layout = _choose(table, named, record)
     record.format = "table: " + ", ".join(f"{r} in {table.names[p]!r}" for r, p in layout.items())
 
-    talks: dict[str, list[Row]] = {}
+    talks: dict[str, dict[float, Line]] = {}
     for number, row in _cells(table, layout, record):
         if "reply" in row:
             record.add([Line(number, row["message"]), Line(number, row["reply"])])
         elif row["conversation"]:
-            talks.setdefault(row["conversation"], []).append((number, row))
+            turn = Line(number, row["text"], row.get("speaker", "").casefold())
+            turns = talks.setdefault(row["conversation"], {})
+            if (first := turns.setdefault(_place(number, row, record), turn)) is not turn:
+                raise record.error(number, f"line {first.number} has the same turn number.")
         else:
             raise record.error(number, "the row names no conversation. Fill that column down.")
-    for rows in talks.values():
-        ordered = _in_order(rows, record) if "order" in layout else rows
-        record.add(Line(n, row["text"], row.get("speaker", "").casefold()) for n, row in ordered)
+    for name in list(talks):
+        turns = talks.pop(name)  # so that a large file is not held twice
+        record.add(turns[place] for place in sorted(turns))
