@@ -127,8 +127,8 @@ def read_columns(text: str, record: FileRecord, columns: Columns) -> None:
         elif row["conversation"]:
             turn = Line(number, row["text"], row.get("speaker", "").casefold())
             turns = talks.setdefault(row["conversation"], {})
-            if (first := turns.setdefault(_place(number, row, record), turn)) is not turn:
-                raise record.error(number, f"line {first.number} has the same turn number.")
+            if (rival := turns.setdefault(_place(number, row, record), turn)) is not turn:
+                raise record.error(number, f"line {rival.number} has the same turn number.")
         else:
             raise record.error(number, "the row names no conversation. Fill that column down.")
     for name in list(talks):
