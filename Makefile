@@ -10,7 +10,7 @@ run: .venv/serve.stamp
 
 test: setup
 	scripts/install-browser.sh
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -28,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/all.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,dev]'
+	$(INSTALL) '.[train,ray,bench,dev]'
 	touch $@ .venv/serve.stamp

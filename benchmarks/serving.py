@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 START_SECONDS = 120
 
@@ -17,12 +18,18 @@ def running_server(*arguments: str) -> Iterator[str]:
 
 
 @contextmanager
-def server_process(*arguments: str) -> Iterator[tuple[str, int]]:
-    """Yield the URL and process id of `python -m server`, once it listens on a loopback port."""
+def server_process(*arguments: str, command: str = "serve") -> Iterator[tuple[str, int]]:
+    """Yield the URL and process id of a `rejoinder` command, once it listens on a loopback port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     process = subprocess.Popen(
-        [sys.executable, "-m", "server", "--port", str(address[1]), *arguments]
+        [
+            Path(sys.executable).with_name("rejoinder"),
+            command,
+            "--port",
+            str(address[1]),
+            *arguments,
+        ]
     )
     try:
         deadline = time.monotonic() + START_SECONDS
@@ -34,6 +41,12 @@ def server_process(*arguments: str) -> Iterator[tuple[str, int]]:
     finally:
         process.kill()
         process.wait()
+
+
+def peak_gigabytes(pid: int) -> float:
+    """The most that a process has had resident. Linux only."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def _listening(address: tuple[str, int]) -> bool:

@@ -1,6 +1,5 @@
 """Find a chat model's pretrained backbone, or download it, and check it against its pins."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,19 +7,11 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from server.errors import BackboneError, RejoinderError
-from server.manifest import Backbone, Pin
+from server.manifest import Backbone
 
-# Where a bundle keeps a backbone that did not come from the hub.
-BUNDLED = "backbone"
 CONFIG_FILE, TOKENIZER_FILE = "config.json", "tokenizer.json"
 
 logger = logging.getLogger(__name__)
-
-
-def pin(path: Path) -> Pin:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Pin(sha256=digest, bytes=path.stat().st_size)
 
 
 def find_backbone(backbone: Backbone, folders: Sequence[Path]) -> Path:
@@ -53,9 +44,8 @@ def check_folders(folders: Sequence[Path], backbones: Sequence[Backbone]) -> Non
 
 def _mismatch(backbone: Backbone, folder: Path) -> Path | None:
     for name, expected in backbone.files.items():
-        path = folder / name
-        if not path.is_file() or path.stat().st_size != expected.bytes or pin(path) != expected:
-            return path
+        if not expected.holds(folder / name):
+            return folder / name
     return None
 
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from server.chat_tokens import ChatTokenizer
 from server.chat_weights import WORD_VECTORS, ChatWeights
-from server.device import usable_cpus
+from server.device import Runtime, usable_cpus
 from server.manifest import Adapter, Manifest
-from server.network import Floats, Ints, Speaker
-from server.session import Arrays, Session
+from server.network import Arrays, Floats, Ints, Speaker
+from server.session import Session
 from server.token_tree import TokenTree, grow_trees, scoring_trees
 from server.tokens import Ids
 
@@ -108,7 +108,7 @@ class ChatNetwork:
 
 
 def chat_speaker(
-    folder: Path, manifest: Manifest, adapters: Arrays, provider: str, backbone: Path
+    folder: Path, manifest: Manifest, adapters: Arrays, runtime: Runtime, backbone: Path
 ) -> Speaker:
     shape = manifest.architecture
     assert isinstance(shape, Adapter)
@@ -116,8 +116,8 @@ def chat_speaker(
     word_vectors = weights.original(WORD_VECTORS)
 
     def open_session(part: str) -> Session:
-        merged = {name: weights.merged(part, name) for name in manifest.graphs["llama"]}
-        return Session(folder / "llama.onnx", merged, provider, THREADS, steps=True)
+        merged = partial(weights.merged, part)
+        return Session(folder / "llama.onnx", merged, runtime, THREADS, small=False)
 
     forward = scorer = ChatNetwork(partial(open_session, "forward"), word_vectors)
     forward.session()

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 
 from server.manifest import Adapter
-from server.network import Floats
-from server.session import Arrays
+from server.network import Arrays, Floats
 
 WORD_VECTORS = "model.embed_tokens.weight"
 # The graph asks for "a+b" to get those tensors stacked, which makes two products one.
@@ -35,7 +34,8 @@ class ChatWeights:
             if name.endswith("_proj.weight"):
                 layer = f"{part}.{name.removesuffix('.weight')}"
                 a, b = (self._adapters[f"{layer}.lora_{half}.default.weight"] for half in "AB")
-                tensor += (self._scale * b.astype(np.float32)) @ a.astype(np.float32)
+                # Exact in double precision, and so the same on any number of BLAS threads.
+                tensor += self._scale * b.astype(np.float64) @ a.astype(np.float64)
         return np.concatenate(tensors) if len(tensors) > 1 else tensors[0]
 
 

@@ -1,10 +1,10 @@
-"""Choose ONNX Runtime's execution provider."""
+"""Choose where, and in what precision, the networks run."""
 
 import contextlib
 import io
 import os
 import sys
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import onnxruntime as ort
 from onnxruntime.datasets import get_example
@@ -12,10 +12,19 @@ from onnxruntime.datasets import get_example
 from server.errors import RejoinderError
 
 Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["int8", "float32"]
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 WARNING, FATAL = 2, 4  # ONNX Runtime's log levels
+
+
+class Runtime(NamedTuple):
+    provider: str = CPU
+    precision: Precision = "int8"
+
+
+SERVED, EXACT = Runtime(), Runtime(precision="float32")
 
 
 def usable_cpus() -> int:
@@ -23,15 +32,17 @@ def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def choose_provider(device: Device) -> str:
+def choose_runtime(device: Device, precision: Precision = SERVED.precision) -> Runtime:
+    if precision not in get_args(Precision):
+        raise RejoinderError(f"The precision must be int8 or float32, not {precision!r}.")
     if device != "cpu" and _cuda_loads():
-        return CUDA
+        return Runtime(CUDA, "float32")  # the integer products run on a CPU alone
     if device == "cuda":
         raise RejoinderError(
             "CUDA could not be loaded. It needs an NVIDIA GPU, its driver, and the CUDA "
             'libraries from `pip install ".[gpu]"`. Use --device cpu to run without.'
         )
-    return CPU
+    return Runtime(CPU, precision)
 
 
 def _cuda_loads() -> bool:

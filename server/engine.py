@@ -3,15 +3,22 @@
 import logging
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from server.device import Device, choose_provider
-from server.errors import BackboneError, FieldError, UnknownModelError
-from server.manifest import SHIPPED
+from server import chat_network
+from server.device import SERVED, Device, Precision, choose_runtime, usable_cpus
+from server.errors import BundleError, FieldError, UnknownModelError
+from server.lanes import Lane
+from server.manifest import SHIPPED, Family
+from server.metrics import Metrics
 from server.network import Speaker
 from server.reply import Replies, ranked_replies
 from server.rerank import rerank
+from server.safety import NEUTRAL_REPLY, SUPPORT_REPLY, is_offensive, speaks_of_self_harm
 from server.schemas import (
     MAX_TOKENS,
     ModelInfo,
@@ -27,11 +34,13 @@ from server.schemas import (
     Simulation,
     Turn,
 )
-from server.selfplay import Dialogue, self_play
+from server.selfplay import play
 from server.shelf import Shelf
 
 PREFERRED_MODEL = "chat-large"
 OFFLINE_MODEL = "daim"
+# A third of a request is Python, so more at once would only wait for the interpreter.
+PAPER_SLOTS = 4
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +48,8 @@ logger = logging.getLogger(__name__)
 class Engine:
     """Serves a folder of bundles. It keeps no conversation state, and threads may share it.
 
-    `respond`, `rerank` and `simulate` take the fields of the HTTP routes as keywords.
+    `respond`, `rerank` and `simulate` take the fields of the HTTP routes as keywords. With `queue`,
+    they raise `OverloadedError` when that many calls are already waiting for a model's family.
     """
 
     def __init__(
@@ -48,25 +58,41 @@ class Engine:
         model: str | None = None,
         device: Device = "auto",
         backbones: Sequence[str | Path] = (),
+        precision: Precision = SERVED.precision,
+        queue: int | None = None,
     ) -> None:
-        self.provider = choose_provider(device)
-        self._shelf = Shelf(Path(models), self.provider, [Path(folder) for folder in backbones])
+        self.runtime, self.metrics = choose_runtime(device, precision), Metrics()
+        self._shelf = Shelf(Path(models), self.runtime, list(map(Path, backbones)), queue)
+        # A lane each, so that a slow chat model holds up no paper-family request.
+        self._lanes: dict[Family, Lane] = {
+            "paper": Lane(min(usable_cpus(), PAPER_SLOTS), queue),
+            "chat": Lane(usable_cpus() // chat_network.THREADS, queue),
+        }
+        for family, lane in self._lanes.items():
+            self.metrics.queue.labels(family).set_function(partial(getattr, lane, "depth"))
         self.notice: str | None = None  # why the default is not the usual one
-        names = list(self._shelf.manifests)
-        usual = next(name for name in (PREFERRED_MODEL, OFFLINE_MODEL, *names) if name in names)
-        self.default = self.known(model or usual, "model")
-        try:
-            self._shelf.pin(self.default)  # the others load on first use
-        except BackboneError as error:
-            if model or OFFLINE_MODEL not in names or usual == OFFLINE_MODEL:
-                raise
-            self.notice = (
-                f"{usual} is unavailable, so the default model is the weaker {OFFLINE_MODEL}. "
-                f"{error}"
-            )
-            logger.warning("%s", self.notice)
-            self.default = OFFLINE_MODEL
-            self._shelf.pin(self.default)
+        self.default = self._pin_first([self.known(model, "model")] if model else self._usual())
+
+    def _usual(self) -> list[str]:
+        names = self._shelf.manifests
+        return [n for n in dict.fromkeys([PREFERRED_MODEL, OFFLINE_MODEL, *names]) if n in names]
+
+    def _pin_first(self, names: Sequence[str]) -> str:
+        """The first that loads. The others load on first use."""
+        errors = []
+        for name in names:
+            try:
+                self._shelf.pin(name)
+            except BundleError as error:
+                errors.append(error)
+                continue
+            if errors:
+                self.notice = (
+                    f"{names[0]} is unavailable, so the default model is {name}. {errors[0]}"
+                )
+                logger.warning("%s", self.notice)
+            return name
+        raise errors[0]
 
     def models(self) -> Models:
         return Models(
@@ -85,14 +111,20 @@ class Engine:
     def answer(self, request: RespondRequest) -> tuple[Response, Replies]:
         """The response, and the tokens behind it."""
         name, seed = self._name(request), choose_seed(request)
-        turns = [*request.history, request.message]
-        replies = ranked_replies(self._speaker(name, "model"), turns, request, (seed, 0))
+        speaker, turns = self._speaker(name, "model"), [*request.history, request.message]
+        if speaks_of_self_harm(request.message):
+            replies, fixed = Replies([], False, (), {}), SUPPORT_REPLY
+        else:
+            with self._lane(name).turn():
+                replies = self._replies(name, speaker, turns, request, (seed, 0))
+            fixed = NEUTRAL_REPLY
+        best = next((candidate.text for candidate in replies.candidates), None)
         response = Response(
-            reply=replies.candidates[0].text,
+            reply=best or fixed,
             model=name,
             seed=seed,
             truncated=replies.truncated,
-            source="model",
+            source="model" if best else "support" if fixed == SUPPORT_REPLY else "filtered",
             candidates=replies.candidates,
         )
         return response, replies
@@ -110,7 +142,8 @@ class Engine:
                 raise FieldError("replies", cause)
         context, truncated = speaker.tokenizer.fit([*request.history, request.message])
         distinct = list(dict.fromkeys(request.replies))
-        candidates = rerank(speaker, context, distinct, request.mmi_weight, {})
+        with self._lane(name).turn():
+            candidates = rerank(speaker, context, distinct, request.mmi_weight, {})
         return Ranking(model=name, truncated=truncated, candidates=candidates)
 
     def simulate(self, opening: str | Sequence[str], **fields: Any) -> Simulation:
@@ -123,7 +156,36 @@ class Engine:
         request = SimulateRequest.model_validate({"opening": opening, **fields})
         name, seed = self._name(request), choose_seed(request)
         partner = name if request.partner is None else request.partner
-        return play(self._speaker(name, "model"), self._speaker(partner, "partner"), request, seed)
+        names = name, partner
+        speakers = self._speaker(name, "model"), self._speaker(partner, "partner")
+
+        def speak(number: int, turns: Sequence[str]) -> str | None:
+            side = number % 2
+            replies = self._replies(names[side], speakers[side], turns, request, (seed, number))
+            return next((candidate.text for candidate in replies.candidates), None)
+
+        return _turn_by_turn(self._lane(*names), play(speak, speakers[0], request, seed))
+
+    def _replies(
+        self,
+        name: str,
+        speaker: Speaker,
+        turns: Sequence[str],
+        sampling: Sampling,
+        key: tuple[int, int],
+    ) -> Replies:
+        """Without offensive candidates, which may leave none."""
+        replies = ranked_replies(speaker, turns, sampling, key)
+        written = sum(len(draft.ids) for draft in replies.drafts.values())
+        self.metrics.tokens.labels(name, "prompt").inc(len(replies.prompt))
+        self.metrics.tokens.labels(name, "generated").inc(written)
+        return replace(
+            replies, candidates=[c for c in replies.candidates if not is_offensive(c.text)]
+        )
+
+    def _lane(self, *names: str) -> Lane:
+        families = {self._shelf.manifests[name].family for name in names}
+        return self._lanes["chat" if "chat" in families else "paper"]
 
     def _name(self, request: Scoring) -> str:
         return self.default if request.model is None else request.model
@@ -132,6 +194,8 @@ class Engine:
         return self._shelf.speaker(self.known(name, field))
 
     def known(self, name: str, field: str) -> str:
+        if name in self._shelf.refused:
+            raise BundleError(self._shelf.refused[name])
         if name not in self._shelf.manifests:
             choices = ", ".join(self._shelf.manifests)
             raise UnknownModelError(field, f"There is no model {name!r}. Choose from: {choices}.")
@@ -142,18 +206,11 @@ def choose_seed(request: Sampling) -> int:
     return secrets.randbelow(2**31) if request.seed is None else request.seed
 
 
-def play(
-    first: Speaker, second: Speaker, request: SimulateRequest, seed: int
-) -> Iterator[Turn | Outcome]:
-    def propose(number: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
-        speaker = second if number % 2 else first
-        replies = ranked_replies(speaker, dialogues[0], request, (seed, number))
-        return [[replies.candidates[0].text]]
-
-    moves = self_play(
-        [request.opening], propose, first, request.max_turns, stop_early=request.stop_early
-    )
-    for number, (move,) in enumerate(moves):
-        yield Turn(speaker="B" if number % 2 else "A", text=move.text, rewards=move.rewards[0])
-        if move.ended:
-            yield Outcome(ended=move.ended, seed=seed)
+def _turn_by_turn(lane: Lane, events: Iterator[Turn | Outcome]) -> Iterator[Turn | Outcome]:
+    """A dialogue queues again for each turn, so that a long one holds nobody up."""
+    for number in count():
+        with lane.turn(begun=number > 0):
+            event = next(events)
+        yield event
+        if isinstance(event, Outcome):
+            return

@@ -20,6 +20,14 @@ class BackboneError(BundleError):
     """A chat model's pretrained weights can't be had."""
 
 
+class OverloadedError(RejoinderError):
+    """The queue is full."""
+
+
+class AbandonedError(RejoinderError):
+    """Nobody is waiting for the result any more."""
+
+
 class FieldError(RejoinderError):
     """A request's `field` is well formed, but can't be served."""
 
@@ -40,7 +48,8 @@ def sentence(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
-    return f"{str(first['loc'][0]).replace('_', ' ').capitalize()}: {first['msg']}."
+    field = [str(name).replace("_", " ").capitalize() for name in first["loc"][:1]]
+    return ": ".join([*field, first["msg"]]) + "."
 
 
 def exit_status(work: Callable[[], None]) -> int:

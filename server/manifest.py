@@ -1,23 +1,27 @@
 """`manifest.json`: what a bundle is, how to decode from it, and how it was trained."""
 
+import hashlib
+from os.path import realpath
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from server.errors import BundleError
 from server.words import DULL_REPLIES
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_DULL_REPLIES = 64
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
+# Where a bundle keeps a backbone that did not come from the hub.
+BUNDLED = "backbone"
 SHIPPED = Path(__file__).resolve().parent.parent / "exported"
 
 Method = Literal["seq2seq", "cgan", "aim", "daim", "mi", "rl"]
 NetworkKind = Literal["cnn-lstm", "attention"]
 Family = Literal["paper", "chat"]
-Graph = Literal["encode", "step", "score", "embed", "llama"]
+Graph = Literal["encode", "step", "embed", "llama"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # no path
 
 
@@ -35,6 +39,15 @@ class Architecture(Record):
 class Pin(Record):
     sha256: str
     bytes: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(sha256=digest, bytes=path.stat().st_size)
+
+    def holds(self, path: Path) -> bool:
+        return path.is_file() and path.stat().st_size == self.bytes and self.of(path) == self
 
 
 class Backbone(Record):
@@ -103,13 +116,21 @@ class Manifest(Record):
     decoding: Decoding = Decoding()
     rewards: RewardTerms = RewardTerms()
     training: list[StageRecord] = []
-    # The graphs hold no weights. For each, the names of those that it takes from a network.
-    graphs: dict[Graph, list[str]] = {}
+    files: dict[FileName, Pin] = {}  # the graphs, the weights and the tokenizer
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: object) -> object:
+        """Up to format 3, a manifest repeated the names of each graph's weights."""
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if name != "graphs"}
+        return fields
 
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     try:
+        _check_links(folder, [path])
         content = path.read_bytes()
         version = Version.model_validate_json(content).format_version
         if version > FORMAT_VERSION:
@@ -121,3 +142,20 @@ def read_manifest(folder: Path) -> Manifest:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "content"
         raise BundleError(f"{path} is not a valid manifest: {place}: {first['msg']}.") from error
+
+
+def checked_manifest(folder: Path) -> Manifest:
+    """The manifest, once the bundle's files are known to be its own, and whole."""
+    manifest = read_manifest(folder)
+    _check_links(folder, [*folder.iterdir(), *folder.glob(f"{BUNDLED}/*")])
+    for name, pin in manifest.files.items():
+        if not pin.holds(folder / name):
+            raise BundleError(f"{folder / name} is missing, cut short or altered.")
+    return manifest
+
+
+def _check_links(folder: Path, paths: list[Path]) -> None:
+    """A bundle may come from a stranger, and a link in it could name any of the user's files."""
+    for path in paths:
+        if path.is_symlink() and not Path(realpath(path)).is_relative_to(realpath(folder)):
+            raise BundleError(f"{path} links outside its bundle. Put a copy of the file there.")

@@ -12,6 +12,7 @@ from server.tokens import Ids, Tokenizer
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Arrays = dict[str, NDArray[Any]]
 
 
 class Network(Protocol):

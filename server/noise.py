@@ -5,6 +5,7 @@ teaches a decoder to ignore that, so we depart from the paper: every model also 
 Z as Gumbel noise on its best logits.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -13,6 +14,7 @@ import numpy as np
 from server.network import Floats, Ints, Speaker
 
 SHORTLIST = 32
+SURELY_LISTED = -math.log(SHORTLIST)
 # At step s, token t gets value (t + STRIDE s) mod GUMBELS.
 GUMBELS, STRIDE = 509, 197
 
@@ -47,10 +49,10 @@ class NoiseVectors:
         noisy = self._gumbels[rows, shift : shift + logprobs.shape[1]]
         noisy += logprobs
         tokens: Ints = noisy.argmax(1)
-        # Finding the shortlist is slow, and needless when the winners plainly rank within it.
-        winners = logprobs[np.arange(len(rows)), tokens]
-        if np.count_nonzero(logprobs > winners[:, None]) >= SHORTLIST:
-            floor = np.partition(logprobs, -SHORTLIST)[:, -SHORTLIST]
-            for row in np.flatnonzero(winners < floor):
-                tokens[row] = np.where(logprobs[row] >= floor[row], noisy[row], -np.inf).argmax()
+        # Finding the shortlist is slow, and needless when a winner is too likely to be outside it.
+        for row, winner in enumerate(logprobs[np.arange(len(rows)), tokens].tolist()):
+            own = logprobs[row]
+            if winner < SURELY_LISTED and np.count_nonzero(own > winner) >= SHORTLIST:
+                listed = np.flatnonzero(own >= np.partition(own, -SHORTLIST)[-SHORTLIST])
+                tokens[row] = listed[noisy[row, listed].argmax()]
         return tokens

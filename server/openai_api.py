@@ -6,23 +6,20 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
-from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from server.decode import Draft
 from server.engine import Engine
-from server.errors import UnknownModelError
 from server.openai_schemas import CompletionRequest
+from server.problems import OPENAI_PREFIX, Json
+from server.workers import while_connected
 
-OPENAI_TAG = "OpenAI"
 EVENTS = "text/event-stream"
-
-Json = dict[str, Any]
 
 
 def openai_routes(engine: Engine) -> APIRouter:
-    router, started = APIRouter(prefix="/v1", tags=[OPENAI_TAG]), int(time.time())
+    router, started = APIRouter(prefix=OPENAI_PREFIX, tags=["OpenAI"]), int(time.time())
 
     def listing(name: str) -> Json:
         return {"id": name, "object": "model", "created": started, "owned_by": "rejoinder"}
@@ -36,9 +33,9 @@ def openai_routes(engine: Engine) -> APIRouter:
         return listing(engine.known(model, "model"))
 
     @router.post("/chat/completions", responses={200: {"content": {EVENTS: {}}}})
-    def chat_completions(body: CompletionRequest) -> Response:
+    async def chat_completions(body: CompletionRequest, request: Request) -> Response:
         """The choices are the best candidates. System messages are ignored."""
-        completion = complete(engine, body)
+        completion = await while_connected(request, lambda: complete(engine, body))
         if not body.stream:
             return Response(json.dumps(completion), media_type="application/json")
         # Ranking needs every candidate whole, so there is nothing to send sooner.
@@ -51,15 +48,21 @@ def openai_routes(engine: Engine) -> APIRouter:
 
 def complete(engine: Engine, request: CompletionRequest) -> Json:
     response, replies = engine.answer(request.as_ours())
+    found = [replies.drafts[candidate.text] for candidate in response.candidates]
+    fixed = Draft(response.reply, (), 0, finished=True)
     # A client counts on n choices, however few are distinct.
-    drafts = [replies.drafts[c.text] for c in islice(cycle(response.candidates), request.n or 1)]
+    drafts = list(islice(cycle(found or [fixed]), request.n or 1))
+    stops = request.stops() if found else []  # a pointer to help must arrive whole
+    choices = [_choice(index, draft, stops) for index, draft in enumerate(drafts)]
+    if not found:
+        choices = [choice | {"finish_reason": "content_filter"} for choice in choices]
     read, written = len(replies.prompt), sum(len(draft.ids) for draft in drafts)
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": response.model,
-        "choices": [_choice(i, draft, request.stops()) for i, draft in enumerate(drafts)],
+        "choices": choices,
         "usage": {
             "prompt_tokens": read,
             "completion_tokens": written,
@@ -89,17 +92,3 @@ def _chunks(completion: Json, *, with_usage: bool) -> Iterator[Json]:
             yield head | {"choices": [part]}
     if with_usage:
         yield head | {"usage": completion["usage"]}
-
-
-def openai_error(status: int, detail: Json) -> tuple[int, Json]:
-    """One of our errors, with the status and body that OpenAI would give."""
-    unknown = detail["type"] == UnknownModelError.kind
-    # A position in broken JSON is a number, and names no field.
-    field = next((part for part in detail["loc"][1:2] if isinstance(part, str)), None)
-    error = {
-        "message": f"{field}: {detail['msg']}" if field else detail["msg"],
-        "type": "server_error" if status >= 500 else "invalid_request_error",
-        "param": field,
-        "code": "model_not_found" if unknown else detail["type"],
-    }
-    return 404 if unknown else 400 if status == 422 else status, {"error": error}

@@ -11,6 +11,7 @@ from server.schemas import (
     MAX_CHARACTERS,
     MAX_HISTORY,
     MAX_TOKENS,
+    MAX_TURN_TOKENS,
     ModelName,
     RespondRequest,
     Sampling,
@@ -88,13 +89,14 @@ class CompletionRequest(Lenient):
     def as_ours(self) -> RespondRequest:
         *history, message = self.turns()
         usual, limit = Sampling(), self.max_completion_tokens or self.max_tokens
+        candidates = max(usual.candidates, self.n or 1)
         return RespondRequest(
             message=message,
             history=history,
             model=self.model,
             seed=None if self.seed is None else self.seed % 2**64,
-            candidates=max(usual.candidates, self.n or 1),
+            candidates=candidates,
             noise_scale=usual.noise_scale if self.temperature is None else self.temperature,
             # It is a ceiling, and clients set it far above any reply of ours.
-            max_tokens=limit and min(limit, MAX_TOKENS),
+            max_tokens=limit and min(limit, MAX_TOKENS, MAX_TURN_TOKENS // candidates),
         )

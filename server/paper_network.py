@@ -1,15 +1,16 @@
 """The paper family's networks in ONNX Runtime."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from server.device import usable_cpus
+from server.device import Runtime, usable_cpus
 from server.manifest import Graph, Manifest
-from server.network import Floats, Ints, Speaker
-from server.session import Arrays, Session
-from server.tokens import BEGIN, Ids, pad, pad_distinct, read_tokenizer
+from server.network import Arrays, Floats, Ints, Speaker
+from server.session import Session
+from server.tokens import BEGIN, PAD, Ids, pad, pad_distinct, read_tokenizer
 
 # These networks are too small to keep more busy.
 THREADS = min(usable_cpus(), 4)
@@ -20,7 +21,7 @@ class PaperNetwork:
 
     def __init__(self, sessions: Mapping[Graph, Session]) -> None:
         self._sessions = sessions
-        self.latent_size: int = sessions["score"].shapes.get("latent", (0, 0))[1]
+        self.latent_size: int = sessions["encode"].shapes.get("latent", (0, 0))[1]
 
     def start(self, prompts: Sequence[Ids], latent: Floats) -> tuple[Floats, Arrays]:
         padded, owners = pad_distinct(prompts)
@@ -35,36 +36,37 @@ class PaperNetwork:
         return {name: part[rows] for name, part in state.items()}
 
     def score(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Floats:
-        padded, owners = pad_distinct(prompts)
-        latent = np.zeros((len(prompts), self.latent_size), dtype=np.float32)
-        score = self._sessions["score"]
-        tokens = score(prompts=padded, owners=owners, latent=latent, targets=pad(targets))
-        totals: Floats = tokens["logprobs"].sum(1)
+        """By steps. That is no slower than a whole pass, and gives just what decoding gives."""
+        tokens, rows = pad(targets), np.arange(len(prompts))
+        totals = np.zeros(len(prompts), dtype=np.float32)
+        logprobs, state = self.start(prompts, np.zeros((len(rows), self.latent_size), np.float32))
+        for now, later in pairwise(np.pad(tokens, ((0, 0), (0, 1)), constant_values=PAD).T):
+            totals[rows] += logprobs[np.arange(len(rows)), now[rows]]
+            if len(going := np.flatnonzero(later[rows] != PAD)) < len(rows):
+                rows, state = rows[going], self.keep(state, going)
+            if len(rows):
+                logprobs, state = self.step(state, now[rows])
         return totals
 
     def embed(self, prompts: Sequence[Ids]) -> Floats:
         return self._sessions["embed"](prompts=pad(prompts))["encodings"]
 
 
-def paper_speaker(folder: Path, manifest: Manifest, weights: Arrays, provider: str) -> Speaker:
+def paper_speaker(folder: Path, manifest: Manifest, weights: Arrays, runtime: Runtime) -> Speaker:
     def network(part: str, *graphs: Graph) -> PaperNetwork:
-        return PaperNetwork(
-            {
-                graph: Session(
-                    folder / f"{graph}.onnx",
-                    {name: weights[f"{part}.{name}"] for name in manifest.graphs[graph]},
-                    provider,
-                    THREADS,
-                    steps=graph == "step",
-                )
-                for graph in graphs
-            }
-        )
+        def weight(name: str) -> Floats:
+            return weights[f"{part}.{name}"]
 
-    forward = network("forward", "encode", "step", "score", "embed")
-    backward = network("backward", "score")
+        # An encoder keeps to one thread: an LSTM's last bits would depend on how many it had.
+        sessions = {
+            g: Session(folder / f"{g}.onnx", weight, runtime, 1, small=True) for g in graphs
+        }
+        step = Session(folder / "step.onnx", weight, runtime, THREADS, small=True)
+        return PaperNetwork({**sessions, "step": step})
+
+    forward, backward = network("forward", "encode", "embed"), network("backward", "encode")
     has_scorer = any(name.startswith("scorer.") for name in weights)
-    scorer = network("scorer", "score", "embed") if has_scorer else forward
+    scorer = network("scorer", "encode", "embed") if has_scorer else forward
     return Speaker(
         read_tokenizer(folder),
         forward,

@@ -1,9 +1,10 @@
 """From a dialogue to ranked candidates: draw noise, decode, drop repeats, rerank."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from server.decode import Draft, decode
+from server.manifest import Decoding
 from server.network import Speaker
 from server.noise import NoiseVectors
 from server.rerank import rerank
@@ -14,6 +15,9 @@ from server.words import PARROT_SHARE, REPEAT_SHARE, Said, words
 # These take the likely replies. At the same noise, later draws would mostly repeat them.
 FIRST_FEW = 8
 
+Key = tuple[int, int, int]  # the seed, the turn's number and a candidate's index decide its noise
+Draw = Callable[[Speaker, Ids, Sampling, Sequence[Key]], list[Draft]]
+
 
 @dataclass(frozen=True)
 class Replies:
@@ -23,24 +27,39 @@ class Replies:
     drafts: dict[str, Draft]  # by text
 
 
+def noise_factor(levels: Decoding, index: int) -> float:
+    return 1 if index < FIRST_FEW else levels.later_noise
+
+
+def candidate_noise(speaker: Speaker, sampling: Sampling, keys: Sequence[Key]) -> NoiseVectors:
+    scales = [sampling.noise_scale * noise_factor(speaker.decoding, index) for *_, index in keys]
+    return NoiseVectors(speaker, keys, scales)
+
+
+def draw_drafts(
+    speaker: Speaker, prompt: Ids, sampling: Sampling, keys: Sequence[Key]
+) -> list[Draft]:
+    noise, prompts = candidate_noise(speaker, sampling, keys), [prompt] * len(keys)
+    limit = sampling.max_tokens or speaker.decoding.max_tokens
+    return decode(speaker.forward, speaker.tokenizer, prompts, noise, limit, score_at_zero=True)
+
+
 def ranked_replies(
-    speaker: Speaker, turns: Sequence[str], sampling: Sampling, key: tuple[int, int]
+    speaker: Speaker,
+    turns: Sequence[str],
+    sampling: Sampling,
+    key: tuple[int, int],
+    drawing: Draw = draw_drafts,
 ) -> Replies:
-    """`key` is the seed and the turn's number; with a candidate's index, it decides the noise."""
-    tokenizer, defaults = speaker.tokenizer, speaker.decoding
+    """`key` is the seed and the turn's number. Benchmarks put another engine in `drawing`."""
+    tokenizer = speaker.tokenizer
     context, truncated = tokenizer.fit(turns)
     prompt = tokenizer.prompt(context)
     count = sampling.candidates if sampling.noise_scale else 1  # greedy rows would all be equal
 
     def draw(first: int) -> dict[str, Draft]:
         keys = [(*key, index) for index in range(first, first + count)]
-        factors = [1 if index < FIRST_FEW else defaults.later_noise for *_, index in keys]
-        noise = NoiseVectors(speaker, keys, [sampling.noise_scale * f for f in factors])
-        max_tokens = sampling.max_tokens or defaults.max_tokens
-        drafts = decode(
-            speaker.forward, tokenizer, [prompt] * count, noise, max_tokens, score_at_zero=True
-        )
-        return {draft.text: draft for draft in drafts}
+        return {draft.text: draft for draft in drawing(speaker, prompt, sampling, keys)}
 
     drafts = draw(0)
     texts = list(drafts)

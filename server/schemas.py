@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from server.manifest import Decoding, Method
@@ -15,8 +15,11 @@ MAX_CANDIDATES = 64
 MAX_TOKENS = 256
 MAX_TURNS = 50
 MAX_NOISE = 5
+# Of candidates x max_tokens, and of that x max_turns.
+MAX_TURN_TOKENS, MAX_DIALOGUE_TOKENS = 4096, 65_536
 
 Ending = Literal["dull", "repetition", "max_turns"]
+Source = Literal["model", "filtered", "support"]
 
 
 def _visible(text: str) -> str:
@@ -28,6 +31,12 @@ def _visible(text: str) -> str:
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS), AfterValidator(_visible)]
 Texts = Annotated[list[Text], Field(max_length=MAX_HISTORY, strict=False)]
 ModelName = Annotated[str, Field(max_length=255)]
+
+
+def _check_product(name: str, product: int, limit: int) -> None:
+    if product > limit:
+        cause = f"{name} is {product:,}, and should be at most {limit:,}"
+        raise PydanticCustomError("too_much_work", cause)
 
 
 def _listed(opening: object) -> object:
@@ -55,6 +64,15 @@ class Sampling(Scoring):
     avoid_repeats: bool = Field(
         True, description="Drop candidates that repeat an earlier turn or parrot the message."
     )
+
+    @property
+    def turn_tokens(self) -> int:
+        return self.candidates * (self.max_tokens or Decoding().max_tokens)
+
+    @model_validator(mode="after")
+    def _bounded_turn(self) -> Self:
+        _check_product("candidates x max_tokens", self.turn_tokens, MAX_TURN_TOKENS)
+        return self
 
     def retried(self, times: int) -> Self:
         """With the seed moved on, if there is one; the same one would give the same reply."""
@@ -107,6 +125,12 @@ class SimulateRequest(Sampling):
     max_turns: int = Field(8, ge=1, le=MAX_TURNS, description="Turns to generate.")
     stop_early: bool = Field(True, description="End at a dull or repeated turn.")
 
+    @model_validator(mode="after")
+    def _bounded_dialogue(self) -> Self:
+        product = self.turn_tokens * self.max_turns
+        _check_product("candidates x max_tokens x max_turns", product, MAX_DIALOGUE_TOKENS)
+        return self
+
 
 class SimulateBody(SimulateRequest):
     stream: bool = Field(False, description="Send NDJSON: the turns, then `ended` and `seed`.")
@@ -126,7 +150,7 @@ class Response(BaseModel):
     model: str
     seed: int
     truncated: bool = Field(description="Whether the model saw less than the whole input.")
-    source: Literal["model", "filtered", "support"]
+    source: Source = Field(description="Any but `model` marks a fixed reply, with no candidates.")
     candidates: list[Candidate] = Field(description="Distinct, best first.")
 
 
@@ -147,6 +171,9 @@ class Turn(BaseModel):
     speaker: Literal["A", "B"]
     text: str
     rewards: Rewards
+    source: Source = Field(
+        "model", exclude_if=lambda source: source == "model", description="Only if `filtered`."
+    )
 
 
 class Outcome(BaseModel):

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from server.network import Speaker
+from server.reply import Draw, draw_drafts, ranked_replies
 from server.rewards import rate
-from server.schemas import Ending, Rewards
+from server.safety import NEUTRAL_REPLY
+from server.schemas import Ending, Outcome, Rewards, SimulateRequest, Simulation, Turn
 from server.words import REPEAT_SHARE, Said, is_dull
 
 Dialogue = tuple[str, ...]
@@ -52,3 +54,41 @@ def self_play(
         live = {m.dialogue: (*live[m.dialogue], m.text) for m in moves if not m.ended}
         if not live:
             return
+
+
+def play(
+    speak: Callable[[int, Sequence[str]], str | None],
+    judge: Speaker,
+    request: SimulateRequest,
+    seed: int,
+) -> Iterator[Turn | Outcome]:
+    """One dialogue. `speak` gives a turn by its number, or None if it has nothing fit to say."""
+    said: list[str | None] = []
+
+    def propose(number: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
+        said.append(speak(number, dialogues[0]))
+        return [[said[-1] or NEUTRAL_REPLY]]
+
+    moves = self_play(
+        [request.opening], propose, judge, request.max_turns, stop_early=request.stop_early
+    )
+    for number, (move,) in enumerate(moves):
+        yield Turn(
+            speaker="B" if number % 2 else "A",
+            text=move.text,
+            rewards=move.rewards[0],
+            source="model" if said[-1] else "filtered",
+        )
+        if move.ended:
+            yield Outcome(ended=move.ended, seed=seed)
+
+
+def unfiltered(
+    speaker: Speaker, request: SimulateRequest, seed: int, drawing: Draw = draw_drafts
+) -> Simulation:
+    """A model's dialogue with itself, for measuring it."""
+
+    def speak(number: int, turns: Sequence[str]) -> str:
+        return ranked_replies(speaker, turns, request, (seed, number), drawing).candidates[0].text
+
+    return Simulation.of(play(speak, speaker, request, seed))

@@ -1,15 +1,16 @@
 """An ONNX graph that holds no weights, bound to one network's."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from server.device import CPU, CUDA
-
-Arrays = dict[str, NDArray[Any]]
+from server.device import CPU, CUDA, Runtime
+from server.graph import read_graph
+from server.int8 import Weight, sums_overflow, use_int8
+from server.lanes import alone, stop_if_abandoned
+from server.network import Arrays
 
 # A graph returns the state that it changes as NEXT + the input's name.
 NEXT = "next_"
@@ -19,33 +20,44 @@ class Session:
     """It takes the inputs that it needs from those given."""
 
     def __init__(
-        self,
-        path: Path,
-        weights: Mapping[str, NDArray[Any]],
-        provider: str,
-        threads: int,
-        *,
-        steps: bool,
+        self, path: Path, weight: Weight, runtime: Runtime, threads: int, *, small: bool
     ) -> None:
-        """`steps` says that runs follow each other closely, as they do in decoding."""
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        # Every session has threads of its own, which spin when idle. That pays only between steps.
-        if steps:
-            options.add_session_config_entry("session.intra_op.spin_duration_us", "200")
-        else:
-            options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # it plans for each shape, and ours seldom repeat
-        options.log_severity_level = 4  # failures still raise
-        values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
-        options.add_external_initializers(list(weights), values)
-        # TF32 products would put scores further than 1e-3 from PyTorch's.
-        providers = [(CUDA, {"use_tf32": "0"}), CPU] if provider == CUDA else [CPU]
-        self._session = ort.InferenceSession(path.read_bytes(), options, providers=providers)
-        self.shapes = {value.name: value.shape for value in self._session.get_inputs()}
-        self._outputs = [value.name for value in self._session.get_outputs()]
+        """A `small` network gains from int8 in its output layer alone.
+
+        It also gets a second copy on one thread, for when other requests have the other cores.
+        """
+        model, weights = read_graph(path), {}
+        if runtime.precision == "int8":
+            weights = use_int8(model, weight, output_only=small)
+        weights |= {
+            w.name: weight(w.name) for w in model.graph.initializer if w.name not in weights
+        }
+        graph = model.SerializeToString()
+        self._spread = self._narrow = _open(graph, weights, runtime, threads)
+        if small and threads > 1 and runtime.provider == CPU:
+            self._narrow = _open(graph, weights, runtime, 1)
+        self.shapes = {value.name: value.shape for value in self._spread.get_inputs()}
+        self._outputs = [value.name for value in self._spread.get_outputs()]
         self._names = [name.removeprefix(NEXT) for name in self._outputs]
 
     def __call__(self, **inputs: NDArray[Any]) -> Arrays:
-        results = self._session.run(self._outputs, {name: inputs[name] for name in self.shapes})
+        stop_if_abandoned()
+        session = self._spread if alone() else self._narrow
+        results = session.run(self._outputs, {name: inputs[name] for name in self.shapes})
         return dict(zip(self._names, results, strict=True))
+
+
+def _open(graph: bytes, weights: Arrays, runtime: Runtime, threads: int) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Every session has threads of its own, which spin when idle. That pays only between steps.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "200")
+    if runtime.precision == "int8" and sums_overflow():
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    options.enable_mem_pattern = False  # it plans for each shape, and ours seldom repeat
+    options.log_severity_level = 4  # failures still raise
+    values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
+    options.add_external_initializers(list(weights), values)
+    # TF32 products would put scores further than 1e-3 from PyTorch's.
+    providers = [(CUDA, {"use_tf32": "0"}), CPU] if runtime.provider == CUDA else [CPU]
+    return ort.InferenceSession(graph, options, providers)

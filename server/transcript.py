@@ -12,9 +12,13 @@ def transcript_head(request: SimulateRequest) -> str:
 
 
 def transcript_line(request: SimulateRequest, turns: Sequence[Turn], ended: Ending | None) -> str:
-    rest = {
+    rest: dict[str, object] = {
         "turns": [*request.opening, *(turn.text for turn in turns)],
         "ended": ended,
         "rewards": [turn.rewards.model_dump() for turn in turns],
     }
+    if fixed := [
+        len(request.opening) + i for i, turn in enumerate(turns) if turn.source != "model"
+    ]:
+        rest["filtered"] = fixed
     return transcript_head(request) + json.dumps(rest).removeprefix("{")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from server.device import CPU, choose_provider
+from server.device import CPU, choose_runtime
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,10 @@ def client(server):
 
 
 def test_health_and_models(client):
-    assert client.get("/health").json() == {"status": "ok", "provider": choose_provider("auto")}
+    assert client.get("/health").json() == {
+        "status": "ok",
+        "provider": choose_runtime("auto").provider,
+    }
     listing = client.get("/models").json()
     assert listing["default"] == "daim"
     assert [(m["name"], m["family"], m["method"]) for m in listing["models"]] == [
@@ -92,7 +95,7 @@ def test_bad_input_names_the_field_and_the_cause(client, route, body, field, cau
 @pytest.mark.parametrize("raw", [b"{", b"\xff\xfe\xfd", b"[]", b'{"message": "a", "\\ud800": 1}'])
 def test_broken_bodies_are_the_clients_fault(client, raw):
     response = client.post("/respond", content=raw, headers={"content-type": "application/json"})
-    assert response.status_code in (400, 422)
+    assert response.status_code == 422
 
 
 def test_the_documented_examples_work(client):
@@ -119,7 +122,7 @@ def test_serving_is_quiet_and_needs_neither_torch_nor_gradio(python, models):
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
-@pytest.mark.skipif(choose_provider("auto") != CPU, reason="needs a machine without a GPU")
+@pytest.mark.skipif(choose_runtime("auto").provider != CPU, reason="needs a machine without a GPU")
 def test_cuda_fails_clearly_without_a_gpu(python, models):
     result = python("-m", "server", "--models", str(models), "--device", "cuda")
     assert result.returncode == 1

@@ -31,7 +31,7 @@ def test_logit_noise_at_weight_one_samples_the_shortlist():
 
 
 def test_no_noise_reaches_past_the_shortlist():
-    logprobs = np.tile(np.linspace(0, -1, 100, dtype=np.float32), (500, 1))
+    logprobs = np.tile(np.linspace(-4.2, -5.2, 100, dtype=np.float32), (500, 1))
     noise = noise_of_weight(100, 500)
     assert set(noise.pick(logprobs, np.arange(500), 0)) == set(range(SHORTLIST))
 

@@ -1,6 +1,5 @@
 """ONNX Runtime against PyTorch, both loaded from one bundle, at shapes unlike the export's."""
 
-import json
 import shutil
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import float16, float32
 
 from server import Engine
 from server.bundle import load_speaker
-from server.errors import BundleError
+from server.device import EXACT
 from server.manifest import SHIPPED
 from tests.toys import CPU, SAMPLE, require_backbone, tiny_chat_model, write_backbone
 from training.data.batches import encode, make_pairs, sample_pairs
@@ -27,7 +26,7 @@ BUNDLES = sorted(path.parent for path in SHIPPED.rglob("manifest.json"))
 def onnx_and_torch(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lora, "fast_dtype", lambda _: float32)
-        return load_speaker(folder), Model.from_bundle(folder, CPU).speaker()
+        return load_speaker(folder, EXACT), Model.from_bundle(folder, CPU).speaker()
 
 
 @pytest.fixture(scope="module", params=[*TRAINED, *BUNDLES], ids=lambda p: str(p)[-20:])
@@ -105,26 +104,3 @@ def test_a_copied_bundle_works_under_its_new_name(models, engine, tmp_path, name
     copied = Engine(tmp_path).respond("Hi", seed=1)
     assert copied.model == "mine"
     assert copied.candidates == engine.respond("Hi", model=name, seed=1).candidates
-
-
-@pytest.mark.parametrize(
-    ("name", "file"),
-    [
-        ("rl", "weights.safetensors"),
-        ("rl", "step.onnx"),
-        ("rl", "tokenizer.model"),
-        ("tiny-rl", "llama.onnx"),
-        ("tiny-rl", "backbone/model.safetensors"),
-    ],
-)
-def test_a_truncated_bundle_is_refused_by_name(models, tmp_path, name, file):
-    path = shutil.copytree(models / name, tmp_path / "mine") / file
-    path.write_bytes(path.read_bytes()[:1000])
-    with pytest.raises(BundleError, match="mine"):
-        Engine(tmp_path)
-
-
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(BundleError, match="upgrade"):
-        load_speaker(tmp_path)

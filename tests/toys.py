@@ -8,9 +8,9 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import training.data
-from server.backbone import BUNDLED, find_backbone
+from server.backbone import find_backbone
 from server.errors import BackboneError
-from server.manifest import Adapter, Architecture, Manifest, read_manifest
+from server.manifest import BUNDLED, Adapter, Architecture, Manifest, read_manifest
 from training.backbone import describe_backbone
 from training.data.conversations import Conversation
 from training.data.reading.files import read_file

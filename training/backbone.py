@@ -5,9 +5,9 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from server.backbone import CONFIG_FILE, TOKENIZER_FILE, pin
+from server.backbone import CONFIG_FILE, TOKENIZER_FILE
 from server.errors import RejoinderError
-from server.manifest import Adapter, Backbone
+from server.manifest import Adapter, Backbone, Pin
 
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 # A larger backbone gets a lower rank, which keeps an adapter near 5 MB.
@@ -27,7 +27,7 @@ def describe_backbone(name: str) -> tuple[Adapter, Path]:
     backbone = Backbone(
         repository=None if local else name,
         revision=None if local else folder.name,  # the hub's cache names a folder by its commit
-        files={path.name: pin(path) for path in paths},
+        files={path.name: Pin.of(path) for path in paths},
     )
     rank = RANK if config["hidden_size"] < WIDE else WIDE_RANK
     shape = Adapter(vocabulary=config["vocab_size"], rank=rank, alpha=ALPHA, backbone=backbone)

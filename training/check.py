@@ -1,8 +1,8 @@
 """`--check`: what training would read, skip and shorten."""
 
-from server.backbone import BUNDLED, find_backbone
+from server.backbone import find_backbone
 from server.chat_tokens import ChatTokenizer
-from server.manifest import Adapter, read_manifest
+from server.manifest import BUNDLED, Adapter, read_manifest
 from server.tokens import Tokenizer, read_tokenizer
 from training.arguments import find_bundle
 from training.backbone import describe_backbone

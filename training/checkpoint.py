@@ -17,7 +17,7 @@ from training.atomic import write_atomically
 from training.model import Model
 from training.settings import Settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Progress(BaseModel):
@@ -47,6 +47,10 @@ def checkpoint_path(out: Path) -> Path:
 
 
 def save(run: Run, path: Path) -> None:
+    write_atomically(path, serialize(run))
+
+
+def serialize(run: Run) -> bytes:
     content, tokenizer = io.BytesIO(), run.model.tokenizer
     state = {
         "format_version": FORMAT_VERSION,
@@ -58,7 +62,7 @@ def save(run: Run, path: Path) -> None:
         "optimizers": run.optimizers,
     }
     torch.save(state, content)
-    write_atomically(path, content.getvalue())
+    return content.getvalue()
 
 
 def load(path: Path, device: torch.device) -> Run:
@@ -73,6 +77,14 @@ def load(path: Path, device: torch.device) -> Run:
         raise RejoinderError(f"{path} is damaged. Start again with --overwrite.") from error
     if state["format_version"] > FORMAT_VERSION:
         raise RejoinderError(f"{path} is from a newer release; upgrade Rejoinder to resume it.")
+    return _restore(state, device)
+
+
+def deserialize(content: bytes, device: torch.device) -> Run:
+    return _restore(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True), device)
+
+
+def _restore(state: dict[str, Any], device: torch.device) -> Run:
     manifest = Manifest.model_validate_json(state["manifest"])
     if isinstance(shape := manifest.architecture, Adapter):
         backbone = find_backbone(shape.backbone, [Path(state["backbone"])])

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from statistics import fmean
 
-from server.device import choose_provider
+from server.device import SERVED, Precision, choose_runtime
 from server.errors import RejoinderError, exit_status
 from server.manifest import read_manifest
 from server.schemas import MAX_CANDIDATES, Sampling
@@ -55,7 +55,9 @@ def main(arguments: Sequence[str]) -> int:
 def choose_entrants(options: Options) -> list[Entrant]:
     entrants: dict[str, Entrant] = {}
 
-    def enter(path: Path, suffix: str, sampling: Sampling, noise: float | None) -> None:
+    def enter(
+        path: Path, suffix: str, sampling: Sampling, noise: float | None, precision: Precision
+    ) -> None:
         bundle = find_bundle(path)
         decoding = read_manifest(bundle).decoding
         if noise is not None:
@@ -63,15 +65,17 @@ def choose_entrants(options: Options) -> list[Entrant]:
         stem = bundle.resolve().name + suffix
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         name = next(name for name in names if name.casefold() not in (HUMAN, *entrants))
-        entrants[name.casefold()] = Entrant(name, bundle, decoding, sampling)
+        entrants[name.casefold()] = Entrant(name, bundle, decoding, sampling, precision)
 
+    sampling, noise, usual = Sampling(), options.noise, SERVED.precision
+    if options.decoding == "paper":
+        sampling, noise, usual = Sampling(candidates=1, avoid_repeats=False), noise or 0, "float32"
     for path in options.models:
-        if options.decoding == "paper":
-            enter(path, "", Sampling(candidates=1, avoid_repeats=False), options.noise or 0)
-        else:
-            enter(path, "", Sampling(), options.noise)
+        enter(path, "", sampling, noise, usual)
+    for path in options.float32:
+        enter(path, "+float32", sampling, noise, "float32")
     for path in options.mmi:
-        enter(path, "+mmi", Sampling(candidates=MAX_CANDIDATES), options.noise)
+        enter(path, "+mmi", Sampling(candidates=MAX_CANDIDATES), options.noise, usual)
     return list(entrants.values())
 
 
@@ -129,14 +133,14 @@ def evaluate(options: Options, command: str) -> Report:
     openings = choose_openings(conversations, wanted)
     # Whatever can be refused comes before the slow part.
     prepare_folder(out, entrants, options)
-    provider = choose_provider(options.device)
+    choose_runtime(options.device)
     look_up, vectors_source = choose_vectors(options.vectors)
     language_model = LanguageModel(options.language_model)
 
     replies, measures = {}, {}
     for entrant in entrants:
         name = entrant.name
-        replies[name], played = entrant.run(pairs, openings, options.max_turns, provider)
+        replies[name], played = entrant.run(pairs, openings, options.max_turns, options.device)
         write_lines(out / f"{name}.jsonl", map(reply_record, pairs, replies[name]))
         records = ({"opening": o, **d.model_dump()} for o, d in zip(openings, played, strict=True))
         write_lines(out / DIALOGUES / f"{name}.jsonl", records)

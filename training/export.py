@@ -1,15 +1,23 @@
 """Write a model as a bundle."""
 
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import onnx
 import torch
 from safetensors.torch import save
 
-from server.backbone import BUNDLED
 from server.errors import RejoinderError
-from server.manifest import FORMAT_VERSION, MANIFEST_FILE, WEIGHTS_FILE, Adapter, Graph
+from server.manifest import (
+    BUNDLED,
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    WEIGHTS_FILE,
+    Adapter,
+    Graph,
+    Pin,
+)
 from server.tokens import TOKENIZER_FILE, PieceTokenizer
 from training.atomic import write_atomically
 from training.card import CARD_FILE, model_card
@@ -38,18 +46,15 @@ def network_graphs(model: Model) -> dict[Graph, onnx.ModelProto]:
 
 
 def bundle_files(model: Model) -> dict[str, bytes]:
-    graphs = network_graphs(model)
-    needs = {name: sorted(w.name for w in g.graph.initializer) for name, g in graphs.items()}
-    manifest = model.manifest.model_copy(update={"format_version": FORMAT_VERSION, "graphs": needs})
     weights = {name: value.to(torch.float16) for name, value in model.weights().items()}
-    files = {
-        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
-        WEIGHTS_FILE: save(weights),
-        CARD_FILE: model_card(manifest).encode(),
-        **{f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()},
-    }
+    files = {f"{name}.onnx": g.SerializeToString() for name, g in network_graphs(model).items()}
+    files[WEIGHTS_FILE] = save(weights)
     if isinstance(model.tokenizer, PieceTokenizer):
         files[TOKENIZER_FILE] = model.tokenizer.serialize()
+    pins = {name: Pin(sha256=sha256(b).hexdigest(), bytes=len(b)) for name, b in files.items()}
+    manifest = model.manifest.model_copy(update={"format_version": FORMAT_VERSION, "files": pins})
+    files[MANIFEST_FILE] = f"{manifest.model_dump_json(indent=2)}\n".encode()
+    files[CARD_FILE] = model_card(manifest).encode()
     shape = manifest.architecture
     if model.backbone and isinstance(shape, Adapter) and not shape.backbone.repository:
         for name in shape.backbone.files:

@@ -13,6 +13,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from server.graph import supplied_at_load
 from server.manifest import Graph
 from server.session import NEXT
 from server.tokens import BEGIN, END, PAD
@@ -23,7 +24,6 @@ OPSET = 18
 PREFIX = "network."
 FREE_AXES = {
     "prompts": {0: "prompts", 1: "prompt_tokens"},
-    "targets": {0: "rows", 1: "target_tokens"},
     "memory": {0: "rows", 1: "prompt_tokens"},
     "padding": {0: "rows", 2: "prompt_tokens"},
     "encodings": {0: "prompts"},
@@ -43,7 +43,6 @@ class Call(nn.Module):
 
 def trace_graphs(network: Recurrent) -> dict[Graph, onnx.ModelProto]:
     prompts = torch.tensor([[5, 6, BEGIN, 7, END], [BEGIN, 8, END, PAD, PAD]])
-    targets = torch.tensor([[5, 6, 7, END], [8, END, PAD, PAD], [9, 5, END, PAD]])
     context = {
         "prompts": prompts,
         "owners": torch.tensor([0, 1, 1]),
@@ -61,8 +60,7 @@ def trace_graphs(network: Recurrent) -> dict[Graph, onnx.ModelProto]:
     changed = [NEXT + name for name in network.state_names[:2]]
     return {
         "encode": trace(encode, context, *state),
-        "step": trace(step, {"tokens": targets[:, 0], **state}, "logprobs", *changed),
-        "score": trace(network.score, {**context, "targets": targets}, "logprobs"),
+        "step": trace(step, {"tokens": torch.tensor([5, 8, 9]), **state}, "logprobs", *changed),
         "embed": trace(network.embed, {"prompts": prompts}, "encodings"),
     }
 
@@ -70,8 +68,6 @@ def trace_graphs(network: Recurrent) -> dict[Graph, onnx.ModelProto]:
 def _trace(call: Call, inputs: dict[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
     content = io.BytesIO()
     axes = {name: FREE_AXES.get(name, {0: "rows"}) for name in (*inputs, *outputs)}
-    if "targets" in inputs:
-        axes["logprobs"] = axes["targets"]
     with warnings.catch_warnings():
         # They concern shapes and the exporter's age; the parity tests cover the shapes.
         warnings.simplefilter("ignore")
@@ -88,14 +84,6 @@ def _trace(call: Call, inputs: dict[str, Tensor], outputs: Sequence[str]) -> onn
             dynamo=False,  # the newer exporter freezes an LSTM's length
         )
     return _with_external_weights(onnx.load_from_string(content.getvalue()))
-
-
-def supplied_at_load(name: str, kind: int, shape: Sequence[int]) -> onnx.TensorProto:
-    weight = onnx.TensorProto(
-        name=name, data_type=kind, dims=shape, data_location=onnx.TensorProto.EXTERNAL
-    )
-    weight.external_data.add(key="location", value="supplied-at-load")
-    return weight
 
 
 def _with_external_weights(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -11,42 +11,28 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from transformers import LlamaConfig
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from server.chat_network import CACHE
 from server.chat_weights import JOIN, WORD_VECTORS
+from server.graph import Nodes, as_model, supplied_at_load
 from server.session import NEXT
-from training.graphs import supplied_at_load
-
-OPSET, IR_VERSION = 23, 11
 
 
-class Builder:
+class Builder(Nodes):
     def __init__(self, config: LlamaConfig) -> None:
+        super().__init__(helper.make_graph([], "llama", [], []))
         self.config = config
-        self.graph = helper.make_graph([], "llama", [], [])
-
-    def op(self, kind: str, *inputs: str, **attributes: object) -> str:
-        return self.ops(kind, inputs, 1, **attributes)[0]
-
-    def ops(
-        self, kind: str, inputs: tuple[str, ...], count: int, **attributes: object
-    ) -> list[str]:
-        outputs = [f"{kind}{len(self.graph.node)}.{i}" for i in range(count)]
-        self.graph.node.append(helper.make_node(kind, inputs, outputs, **attributes))  # type: ignore[arg-type]
-        return outputs
-
-    def constant(self, value: object) -> str:
-        return self.op("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def input(self, name: str, kind: int, *shape: int | str) -> str:
         self.graph.input.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def output(self, name: str, value: str) -> None:
-        self.graph.node.append(helper.make_node("Identity", [value], [name]))
+        self.op("Identity", value)
+        self.name_last(name)
         self.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
 
     def weight(self, name: str, *shape: int) -> str:
@@ -107,7 +93,7 @@ def _feed_forward(b: Builder, x: str, layer: int) -> str:
 def _rotation(b: Builder, positions: str) -> list[str]:
     """Cosines and sines [1, N, head size / 2]. transformers works out any scaling of them."""
     rotary = LlamaRotaryEmbedding(b.config)
-    column = b.op("Reshape", positions, b.constant([1, -1, 1]))
+    column = b.reshape(positions, 1, -1, 1)
     angles = b.op("Mul", column, b.constant(rotary.inv_freq.numpy()))
     gain = b.constant(np.float32(rotary.attention_scaling))
     return [b.op("Mul", b.op(kind, angles), gain) for kind in ("Cos", "Sin")]
@@ -131,5 +117,4 @@ def llama_graph(backbone: Path) -> onnx.ModelProto:
     asked = b.op("Gather", hidden, b.input("nodes", TensorProto.INT64, "nodes"))
     (logits,) = b.project(asked, config.hidden_size, {head: config.vocab_size}, bias=False)
     b.output("logprobs", b.op("LogSoftmax", logits))
-    opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(b.graph, opset_imports=opsets, ir_version=IR_VERSION)
+    return as_model(b.graph)

@@ -15,7 +15,7 @@ import torch
 from tqdm import tqdm
 
 from server.manifest import StageRecord
-from training import checkpoint
+from training import checkpoint, ranks
 from training.checkpoint import Progress, Run
 from training.plan import STAGES
 from training.precision import fast_precision
@@ -70,8 +70,9 @@ class Loop:
         """Run the remaining stages. Raises KeyboardInterrupt once an interrupted run is saved."""
         with deferred_interrupts() as interrupted:
             self._save()
-            with self._log_path.open("ab") as log:
-                log.truncate(self._run.progress.log_bytes)  # steps about to be repeated
+            if ranks.leads():
+                with self._log_path.open("ab") as log:
+                    log.truncate(self._run.progress.log_bytes)  # steps about to be repeated
             while self._run.progress.stages:
                 self._train_stage(interrupted)
                 self._finish_stage()
@@ -86,21 +87,25 @@ class Loop:
             stage.learners[name].optimizer.load_state_dict(state)
 
         recent: list[Metrics] = []
-        saved = validated = time.monotonic()
-        began = saved - progress.seconds
+        saved, validated = progress.seconds, time.monotonic()
+        began = validated - progress.seconds
         with tqdm(
             desc=progress.stages[0],
             total=1.0,
             initial=min(stage_progress(progress, stage), 1.0),
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
             mininterval=0.2 if sys.stderr.isatty() else 30,
+            disable=not ranks.leads(),
         ) as bar:
             while stage_progress(progress, stage) < 1:
-                torch.manual_seed(_seed(seed, progress.step))
                 recent.append(self._step(stage))
                 progress.step += 1
                 now = time.monotonic()
-                progress.seconds = now - began
+                # All ranks must go by one clock, and stop at one step.
+                times, stops = zip(
+                    *ranks.from_each((now - began, interrupted.is_set())), strict=True
+                )
+                progress.seconds, stopping = times[0], any(stops)
                 done = min(stage_progress(progress, stage), 1.0)
                 bar.set_postfix({"step": str(progress.step), **recent[-1]}, refresh=False)
                 bar.update(done - bar.n)
@@ -110,22 +115,23 @@ class Loop:
                 if now - validated > run.model.sizes.validation_seconds:
                     self._validate()
                     validated = now
-                stopping = interrupted.is_set()
-                if stopping or now - saved > CHECKPOINT_SECONDS:
+                if stopping or progress.seconds - saved > CHECKPOINT_SECONDS:
                     run.optimizers = {
                         name: learner.optimizer.state_dict()
                         for name, learner in stage.learners.items()
                     }
                     self._save()
-                    saved = now
+                    saved = progress.seconds
                 if stopping:
                     raise KeyboardInterrupt
 
     def _step(self, stage: Stage) -> Metrics:
         progress = self._run.progress
+        clock = Clock(progress.step, stage_progress(progress, stage))
+        torch.manual_seed(_seed(stage.seed, clock.batch))
         try:
             with fast_precision(stage.model.device):
-                return stage.step(Clock(progress.step, stage_progress(progress, stage)))
+                return stage.step(clock)
         except DivergedError as error:
             raise DivergedError(
                 f"Training stopped at step {progress.step + 1} of {progress.stages[0]}: {error}. "
@@ -149,12 +155,14 @@ class Loop:
         if progress.steps_left is not None:
             progress.steps_left -= progress.step
         if progress.seconds_left is not None:
-            progress.seconds_left -= progress.seconds + time.monotonic() - began
+            progress.seconds_left -= progress.seconds + ranks.from_each(time.monotonic() - began)[0]
         progress.stages, progress.step, progress.seconds = progress.stages[1:], 0, 0.0
         run.optimizers = {}
         self._save()
 
     def _validate(self) -> Metrics:
+        if not ranks.leads():
+            return {}
         model, pairs = self._run.model, self._data.validation
         metrics, replies = validate(model.speaker(), pairs, model.sizes.validation_replies)
         self._log("validation", metrics)
@@ -165,6 +173,8 @@ class Loop:
         return {key: round(value, 4) for key, value in metrics.items()}
 
     def _log(self, split: str, metrics: Metrics) -> None:
+        if not ranks.leads():
+            return
         progress = self._run.progress
         line = {"stage": progress.stages[0], "step": progress.step, "split": split}
         with self._log_path.open("ab") as log:
@@ -173,4 +183,6 @@ class Loop:
             progress.log_bytes = log.tell()
 
     def _save(self) -> None:
-        checkpoint.save(self._run, self._path)
+        if ranks.leads():
+            checkpoint.save(self._run, self._path)
+        ranks.from_each(None)  # torchrun kills the leader if another rank exits first

@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from server.backbone import BUNDLED, find_backbone
+from server.backbone import find_backbone
 from server.chat_tokens import ChatTokenizer
 from server.errors import BundleError
-from server.manifest import WEIGHTS_FILE, Adapter, Architecture, Manifest, read_manifest
+from server.manifest import BUNDLED, WEIGHTS_FILE, Adapter, Architecture, Manifest, checked_manifest
 from server.network import Speaker
 from server.tokens import Tokenizer, read_tokenizer
 from training.data.batches import Direction
@@ -54,7 +54,7 @@ class Model:
 
     @classmethod
     def from_bundle(cls, folder: Path, device: torch.device) -> Self:
-        manifest = read_manifest(folder)
+        manifest = checked_manifest(folder)
         try:
             weights = load_file(folder / WEIGHTS_FILE)
             if isinstance(shape := manifest.architecture, Adapter):

@@ -1,17 +1,20 @@
 """`python -m training.train`: from conversations to a bundle."""
 
 import json
+import os
 import shlex
 import sys
 import time
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 
 import torch
+from safetensors.torch import save
 
 from server.errors import RejoinderError, exit_status
 from server.manifest import Architecture, Decoding, Family, Manifest, Method, read_manifest
-from training import checkpoint
+from training import checkpoint, ranks
 from training.arguments import find_bundle
 from training.backbone import describe_backbone
 from training.check import describe
@@ -49,7 +52,7 @@ def main(arguments: Sequence[str]) -> int:
             )
             print(json.dumps(describe(corpus, reading, options), indent=2))
         else:
-            train(options, shlex.join(["python", "-m", "training.train", *arguments]))
+            train(options, shlex.join([*launcher(), *arguments]))
 
     return exit_status(work)
 
@@ -61,48 +64,78 @@ def read_corpus(settings: Settings, family: Family) -> Corpus:
 
 
 def train(options: Options, command: str) -> None:
-    device = choose_device(options.device)
     out = options.out or Path("runs", choose_method(options))
+    path = checkpoint.checkpoint_path(out)
+    with ranks.joined(choose_device(options.device)) as device:
+        if ranks.leads():
+            run, corpus = open_run(options, out, device, command)
+            ranks.from_each(checkpoint.serialize(run) if ranks.count() > 1 else b"")
+        else:
+            run = checkpoint.deserialize(ranks.from_each(b"")[0], device)
+            corpus = resumed_corpus(run, Settings(data=options.data))
+        try:
+            Loop(run, split_data(run, corpus), path).train()
+            check_agreement(run.model)
+            if ranks.leads():
+                # Another run may have finished there in the meantime.
+                check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
+                export(run.model, out, path.parent)
+                path.unlink()
+        except KeyboardInterrupt:
+            resume = shlex.join([*launcher(), "--resume", "--out", str(out)])
+            say(f"\nStopped and saved. Continue with: {resume}")
+            raise
+        say(f"Wrote {out}. Metrics are in {path.with_name(LOG_FILE)}.")
+
+
+def say(text: str) -> None:
+    if ranks.leads():
+        print(text, file=sys.stderr)
+
+
+def launcher() -> list[str]:
+    if processes := os.environ.get("LOCAL_WORLD_SIZE"):
+        return ["torchrun", "--nproc-per-node", processes, "-m", "training.train"]
+    return ["python", "-m", "training.train"]
+
+
+def open_run(options: Options, out: Path, device: torch.device, command: str) -> tuple[Run, Corpus]:
     path = checkpoint.checkpoint_path(out)
     if options.resume:
         run = checkpoint.load(path, device)
         corpus = resumed_corpus(run, options.settings())
         check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
-    else:
-        check_destination(out, overwrite=options.overwrite)
-        if path.exists() and not options.overwrite:
-            raise RejoinderError(
-                f"{path.parent} holds an unfinished run. Continue it with --resume, "
-                "or discard it with --overwrite."
-            )
-        corpus = read_corpus(options, choose_family(options))
-        run = new_run(options, corpus, device, command)
+        return run, corpus
+    check_destination(out, overwrite=options.overwrite)
+    if path.exists() and not options.overwrite:
+        raise RejoinderError(
+            f"{path.parent} holds an unfinished run. Continue it with --resume, "
+            "or discard it with --overwrite."
+        )
+    corpus = read_corpus(options, choose_family(options))
+    return new_run(options, corpus, device, command), corpus
 
+
+def split_data(run: Run, corpus: Corpus) -> Data:
     name = run.progress.settings.reward
     reward = load_reward(name) if name else None
     training, validation = corpus.for_training()
     held_out = (
         "validation reuses them" if validation is training else f"{len(validation):,} validate"
     )
-    print(
+    say(
         f"Stages: {', '.join(run.progress.stages) or 'export'}. "
         f"Training on {sum(c.repeats > 0 for c in training):,} of "
-        f"{len(corpus.conversations):,} conversations; {held_out}.",
-        file=sys.stderr,
+        f"{len(corpus.conversations):,} conversations; {held_out}."
     )
     validation_pairs = sample_pairs(make_pairs(validation), run.model.sizes.validation_pairs)
-    data = Data(make_pairs(training, weighted=True), validation_pairs, reward)
-    try:
-        Loop(run, data, path).train()
-        # Another run may have finished there in the meantime.
-        check_destination(out, overwrite=options.overwrite or run.progress.overwrite)
-        export(run.model, out, path.parent)
-    except KeyboardInterrupt:
-        resume = shlex.join(["python", "-m", "training.train", "--resume", "--out", str(out)])
-        print(f"\nStopped and saved. Continue with: {resume}", file=sys.stderr)
-        raise
-    path.unlink()
-    print(f"Wrote {out}. Metrics are in {path.with_name(LOG_FILE)}.", file=sys.stderr)
+    return Data(make_pairs(training, weighted=True), validation_pairs, reward)
+
+
+def check_agreement(model: Model) -> None:
+    if ranks.count() > 1:
+        same = len(set(ranks.from_each(sha256(save(model.weights())).digest()))) == 1
+        say(f"The {ranks.count()} ranks ended with {'identical' if same else 'different'} weights.")
 
 
 def choose_device(name: str) -> torch.device:

@@ -13,6 +13,10 @@ from ui.widgets import Values
 
 FORWARD, BACKWARD = "Likely (forward score)", "Specific (backward score)"
 COLOURS = {"Chosen": "#e69f00", "Others": "#56b4e9"}
+FIXED = {
+    "filtered": "This is a fixed reply, not the model's: all of its candidates were offensive.",
+    "support": "This is a fixed reply, not the model's: your message spoke of self-harm.",
+}
 
 
 def _limits(scores: Sequence[float]) -> list[float | None]:
@@ -46,12 +50,12 @@ class CandidatePanel:
         self.outputs = [self.choices, self._plot, self._note]
 
     def show(self, response: Response | None, weight: float | None) -> Values:
-        if not response:
+        if not response or not response.candidates:
             hidden = gr.update(visible=False)
             return {
                 self.choices: gr.update(choices=[], value=None),
                 self._plot: hidden,
-                self._note: "",
+                self._note: FIXED[response.source] if response else "",
             }
         ranked = reweigh(response.candidates, self._levels[response.model], weight)
         choices = [(f"{c.text} ({c.score:.1f})", c.text) for c in ranked]

@@ -9,6 +9,7 @@ from server.engine import Engine, choose_seed
 from server.errors import RejoinderError
 from server.manifest import Method
 from server.schemas import ModelInfo, RespondRequest
+from ui.candidates import FIXED
 from ui.widgets import OPENERS, Values, errors_as_sentences, parse_seed, seed_box
 
 TRAINED_TO: dict[Method, str] = {
@@ -19,6 +20,7 @@ TRAINED_TO: dict[Method, str] = {
     "mi": "Also rewarded for fitting the message",
     "rl": "Also rewarded for keeping a chat going",
 }
+BEST = "Its best, with noise and reranking"
 SHOWN = 3  # candidates
 STYLE = """
 .cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(200px, 1fr)); gap: 12px; }
@@ -43,9 +45,10 @@ def card(engine: Engine, model: ModelInfo, message: str, seed: int) -> str:
     except RejoinderError as error:
         parts.append(_tag("p", str(error)))
     else:
-        parts += [_tag("small", "Its first thought"), _tag("p", own.reply)]
-        parts.append(_tag("small", "Its best, with noise and reranking"))
-        parts += [_tag("p", candidate.text) for candidate in served.candidates[:SHOWN]]
+        for title, response in (("Its first thought", own), (BEST, served)):
+            texts = [candidate.text for candidate in response.candidates[:SHOWN]]
+            parts.append(_tag("small", title if texts else FIXED[response.source]))
+            parts += [_tag("p", text) for text in texts or [response.reply]]
     return f"<section>{''.join(parts)}</section>"
 
 

@@ -96,7 +96,8 @@ def self_play_tab(engine: Engine) -> None:
                     return
                 time.sleep(seconds if turns else 0)  # turns come faster than people read
                 turns.append(event)
-                lines.append(f"{event.speaker} ({names[event.speaker]}): {event.text}")
+                author = names[event.speaker] if event.source == "model" else "a fixed reply"
+                lines.append(f"{event.speaker} ({author}): {event.text}")
                 yield {
                     dialogue: bubbles(lines),
                     plot: reward_table(turns),

@@ -3,11 +3,11 @@
 import argparse
 from collections.abc import Sequence
 
-from server.commands import chat, serve, simulate
+from server.commands import chat, cluster, serve, simulate
 from server.commands.options import add_engine_options
 from server.errors import exit_status
 
-COMMANDS = {"serve": serve, "chat": chat, "simulate": simulate}
+COMMANDS = {"serve": serve, "cluster": cluster, "chat": chat, "simulate": simulate}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

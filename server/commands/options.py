@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from server.device import Device
+from server.device import SERVED, Device, Precision
 from server.engine import OFFLINE_MODEL, PREFERRED_MODEL, Engine
 from server.manifest import SHIPPED
 from server.schemas import Sampling
@@ -23,10 +23,18 @@ def add_engine_options(parser: ArgumentParser) -> None:
         help="a copy of a chat model's backbone, to use in place of the hub; may be repeated",
     )
     add("--device", choices=get_args(Device), default="auto", help="auto: CUDA if it loads")
+    add(
+        "--precision",
+        choices=get_args(Precision),
+        default=SERVED.precision,
+        help="on a CPU: %(default)s (the default) is faster, and float32 matches PyTorch",
+    )
 
 
-def open_engine(options: Namespace) -> Engine:
-    return Engine(options.models, options.model, options.device, options.backbone)
+def open_engine(options: Namespace, queue: int | None = None) -> Engine:
+    return Engine(
+        options.models, options.model, options.device, options.backbone, options.precision, queue
+    )
 
 
 def add_field_options(parser: ArgumentParser, request: type[BaseModel], **kinds: type) -> None:

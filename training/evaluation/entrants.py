@@ -8,10 +8,11 @@ from typing import Any, get_args
 from tqdm import tqdm
 
 from server.bundle import load_speaker
-from server.engine import play
+from server.device import Device, Precision, choose_runtime
 from server.manifest import Decoding
 from server.reply import ranked_replies
 from server.schemas import MAX_CHARACTERS, Ending, Sampling, SimulateRequest, Simulation
+from server.selfplay import unfiltered
 from training.data.batches import Pair
 from training.evaluation.measure import Measure, mean
 
@@ -24,12 +25,14 @@ class Entrant:
     bundle: Path
     decoding: Decoding
     sampling: Sampling
+    precision: Precision
 
     def run(
-        self, pairs: Sequence[Pair], openings: Sequence[str], max_turns: int, provider: str
+        self, pairs: Sequence[Pair], openings: Sequence[str], max_turns: int, device: Device
     ) -> tuple[list[str], list[Simulation]]:
         """Its replies and its dialogues with itself. Each one's index is its seed."""
-        speaker = replace(load_speaker(self.bundle, provider), decoding=self.decoding)
+        speaker = load_speaker(self.bundle, choose_runtime(device, self.precision))
+        speaker = replace(speaker, decoding=self.decoding)
         replies = [
             ranked_replies(speaker, pair.context, self.sampling, (seed, 0)).candidates[0].text
             for seed, pair in enumerate(tqdm(pairs, f"{self.name} replies", **BAR))
@@ -42,7 +45,7 @@ class Entrant:
                 candidates=self.sampling.candidates,
                 avoid_repeats=False,
             )
-            dialogues.append(Simulation.of(play(speaker, speaker, request, seed)))
+            dialogues.append(unfiltered(speaker, request, seed))
         return replies, dialogues
 
 

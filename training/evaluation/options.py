@@ -30,6 +30,7 @@ class Options(Columns):
     decoding: Style = "served"
     noise: float | None = Field(default=None, ge=0, le=MAX_NOISE)
     mmi: list[Path] = []
+    float32: list[Path] = []
     vectors: str = VECTORS_MODEL
     language_model: str = "distilbert/distilgpt2"
     sheet_pairs: int = Field(default=100, ge=0)
@@ -66,6 +67,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
         metavar="NAME_OR_DIR",
         help=f"add a row that reranks {MAX_CANDIDATES} of this model's served candidates",
     )
+    add("--float32", nargs="+", metavar="NAME_OR_DIR", help="add a row for this model without int8")
     add("--vectors", metavar="FILE_OR_ID", help=f"word vectors (default: {usual.vectors}'s)")
     add("--language-model", metavar="ID_OR_DIR", help=f"default: {usual.language_model}")
     add(

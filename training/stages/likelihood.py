@@ -59,7 +59,7 @@ class Likelihood(Stage):
         for part, learner in self.learners.items():
             losses = []
             for way in self.model.directions(part):
-                examples = encode(self.tokenizer, self._batches[way].batch(clock.step), way)
+                examples = encode(self.tokenizer, self._batches[way].batch(clock.batch), way)
                 logprobs = teacher_forced(self.model.policies[way], examples)
                 losses.append(self._weights[way] * likelihood_loss(logprobs))
                 metrics[f"{way}_nll"] = -logprobs.sum().item() / sum(map(len, examples.targets))

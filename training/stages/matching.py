@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from training import ranks
 from training.data.batches import Pair, Passes, encode_turns
 from training.model import Model
 from training.stages.aim_losses import matching_loss
@@ -30,10 +31,10 @@ class Matching(Stage):
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
         self._passes = Passes(data.train, "backward", BATCH, seed)
-        self.step_limit = max(FEWEST_STEPS, PASSES * self._passes.steps_per_pass)
+        self.step_limit = max(FEWEST_STEPS, PASSES * self._passes.steps_per_pass // ranks.count())
         self.learn("discriminator", RATE)
 
     def step(self, clock: Clock) -> Metrics:
-        loss = matching_loss(*embed_pairs(self.model, self._passes.batch(clock.step)), TEMPERATURE)
+        loss = matching_loss(*embed_pairs(self.model, self._passes.batch(clock.batch)), TEMPERATURE)
         self.learners["discriminator"].descend(loss, clock)
         return {"matching": loss.item()}

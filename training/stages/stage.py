@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from server.errors import RejoinderError
+from training import ranks
 from training.data.batches import Pair, sample_pairs
 from training.model import Model
 from training.own_rewards import Reward
@@ -33,6 +34,11 @@ class Clock:
     step: int
     progress: float  # through the stage, from 0 to 1
 
+    @property
+    def batch(self) -> int:
+        """Which batch this rank takes."""
+        return self.step * ranks.count() + ranks.rank()
+
 
 class DivergedError(RejoinderError):
     """A loss or a gradient is no longer a number."""
@@ -52,10 +58,11 @@ class Learner:
 
     def descend(self, loss: Tensor, clock: Clock) -> None:
         """Lower `loss` by moving this network, and no other that it passes through."""
-        if not loss.isfinite():
-            raise DivergedError(f"the loss is {loss.item()}")
+        if not math.isfinite(total := sum(ranks.from_each(loss.item()))):
+            raise DivergedError(f"the loss is {total}")
         with torch.autocast(loss.device.type, enabled=False):
             torch.autograd.backward(loss, inputs=self._parameters)
+        ranks.average_gradients(self._parameters)
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
             raise DivergedError("a gradient is not finite")
         warmup = max((clock.step + 1) / WARMUP_STEPS, clock.progress / WARMUP_SHARE)
@@ -86,7 +93,7 @@ class Stage(ABC):
         self.learners[part] = Learner(self.model.part(part), rate, weight_decay)
 
     def draw(self, count: int, clock: Clock) -> list[Pair]:
-        pairs = sample_pairs(self.data.train, count, [self.seed, clock.step])
+        pairs = sample_pairs(self.data.train, count, [self.seed, clock.batch])
         return [pair.recent(self.sizes.recent_turns) for pair in pairs]
 
     def argmax_contexts(self, clock: Clock) -> list[Sequence[str]]:

@@ -1,0 +1,79 @@
+"""The int8 rewrite: close to float32, and the same for a row whatever is beside it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from server import Engine, session
+from server.bundle import load_speaker
+from server.device import EXACT
+from server.int8 import hadamard, quantize_weight
+from server.manifest import SHIPPED
+from tests.toys import SAMPLE, require_backbone
+from training.data.batches import encode, make_pairs
+from training.data.reading.files import read_files
+
+PAIRS = make_pairs(read_files([SAMPLE]).conversations)[:24]
+
+
+@given(st.integers(1, 200), st.integers(0, 100))
+def test_a_turned_and_rounded_weight_gives_nearly_the_same_product(width, seed):
+    random = np.random.default_rng(seed)
+    weight, x = (random.standard_normal((n, width), dtype=np.float32) for n in (5, 3))
+    weight[0] = 0
+    integers, scales = quantize_weight(weight)
+    turn = hadamard(width)
+    product = (x.reshape(-1, len(turn)) @ turn).reshape(x.shape) @ integers * scales
+    np.testing.assert_allclose(product, x @ weight.T, atol=0.05 * width**0.5)
+
+
+@pytest.mark.parametrize("name", ["daim", "rl", "chat-sft"])
+def test_shipped_scores_stay_close_to_float32(name):
+    bundle = require_backbone(SHIPPED / name)
+    ours, exact = load_speaker(bundle), load_speaker(bundle, EXACT)
+    examples = encode(ours.tokenizer, PAIRS, "forward")
+    first, second = (s.forward.score(examples.prompts, examples.targets) for s in (ours, exact))
+    assert 0 < np.abs(first - second).mean() < 0.5  # of about 30
+    assert first.sum() == pytest.approx(second.sum(), rel=0.01)
+
+
+def test_a_chat_score_depends_on_the_text_alone():
+    engine = Engine(model=require_backbone(SHIPPED / "chat-sft").name, device="cpu")
+    message, history = "My cousin Zbigniew is visiting.", ["Hi!", "Hello. How are you?"]
+    few, many = (engine.respond(message, history, seed=0, candidates=n) for n in (3, 12))
+    scores = {c.text: c.score for c in many.candidates}
+    for candidate in few.candidates:
+        (alone,) = engine.rerank(message, [candidate.text], history).candidates
+        assert [alone.score, scores[alone.text]] == pytest.approx([candidate.score] * 2, abs=1e-3)
+
+
+def test_the_slower_products_for_older_processors_give_the_same_result(models, monkeypatch):
+    usual = Engine(models, "tiny-rl").respond("Hi", seed=0)
+    monkeypatch.setattr(session, "sums_overflow", lambda: True)
+    assert Engine(models, "tiny-rl").respond("Hi", seed=0) == usual
+
+
+def test_a_rare_name_in_the_message_can_be_in_the_reply():
+    engine = Engine(model=require_backbone(SHIPPED / "chat-sft").name)
+    response = engine.respond("Hi! My name is Zbigniew.", seed=0, avoid_repeats=False)
+    assert any("Zbigniew" in candidate.text for candidate in response.candidates)
+
+
+@pytest.mark.parametrize("name", ["daim", "rl"])
+def test_a_busy_server_computes_the_same_bits_as_an_idle_one(name, monkeypatch):
+    engine = Engine(model=name)
+
+    def answers():
+        return [engine.respond(p.message, seed=0, candidates=1 + i) for i, p in enumerate(PAIRS)]
+
+    idle = answers()
+    monkeypatch.setattr(session, "alone", lambda: False)
+    assert answers() == idle
+
+
+def test_the_number_of_blas_threads_changes_nothing(python, monkeypatch):
+    name = require_backbone(SHIPPED / "chat-sft").name
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    code = f"import server; print(server.Engine(model={name!r}).respond('Hi', seed=1))"
+    assert python("-c", code).stdout.strip() == str(Engine(model=name).respond("Hi", seed=1))
