@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint setup
+.PHONY: run test lint setup wheel-check
 
 # For example: make run ARGS="--port 9000"
 run: .venv/serve.stamp
@@ -16,6 +16,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+wheel-check:
+	$(PYTHON) scripts/check_install.py wheel
 
 setup: .venv/all.stamp
 

@@ -7,6 +7,7 @@ import argparse
 import time
 from collections.abc import Sequence
 from statistics import fmean, median
+from typing import get_args
 
 import httpx
 import psutil
@@ -15,6 +16,7 @@ from benchmarks.everyday import everyday_messages, labelled_chats, share_sensibl
 from benchmarks.quality import describe, held_out_pairs, print_table
 from benchmarks.serving import server_process
 from benchmarks.specificity import Specificity
+from server.device import SERVED, Precision
 from server.manifest import SHIPPED, Decoding
 from server.rerank import mmi_score
 from server.schemas import Candidate, Models, Response, Simulation
@@ -92,14 +94,16 @@ def main() -> None:
     parser.add_argument("--models", default=str(SHIPPED), metavar="DIR")
     parser.add_argument("--split", choices=["test", "validation"], default="test")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--precision", choices=get_args(Precision), default=SERVED.precision)
     options = parser.parse_args()
+    arguments = "--models", options.models, "--precision", options.precision
     pairs = held_out_pairs(options.split, CONTEXTS)
     specific = Specificity(options.split, [pair.message for pair in pairs])
     rows = []
     for name in options.names:
         began = time.perf_counter()
         with (
-            server_process("--models", options.models, "--model", name) as (url, pid),
+            server_process(*arguments, "--model", name) as (url, pid),
             httpx.Client(base_url=url, timeout=None) as client,
         ):
             row = {"Model": f"`{name}`", "Ready s": f"{time.perf_counter() - began:.1f}"}

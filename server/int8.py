@@ -45,7 +45,7 @@ def sums_overflow() -> bool:
 def hadamard(width: int) -> Floats:
     """Orthogonal, and of the largest size up to BLOCK that divides `width`."""
     size = math.gcd(width, BLOCK)
-    signs = np.ones((1, 1))
+    signs: NDArray[np.floating] = np.ones((1, 1))
     while len(signs) < size:
         signs = np.kron([[1, 1], [1, -1]], signs)
     return (signs / math.sqrt(size)).astype(np.float32)

@@ -12,12 +12,9 @@ from server.bundle import load_speaker
 from server.errors import BundleError
 from server.graph import supplied_at_load
 from server.manifest import FORMAT_VERSION, Pin, read_manifest
-from tests.toys import CPU, SAMPLE
+from tests.toys import CPU, FORMATS, SAMPLE
 from training.model import Model
 from training.train import main
-
-# Each was written by the release that brought in its format, beside the scores that it gave then.
-FORMATS = Path(__file__).with_name("formats")
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])

@@ -8,7 +8,7 @@ import httpx
 import psutil
 
 from benchmarks.serving import server_process
-from tests.test_load import LONG, eventually
+from tests.serving import LONG, eventually
 
 AUTH = ("", "key")
 TOKENS = 'rejoinder_tokens_total{kind="generated"'
@@ -42,7 +42,8 @@ def test_replicas_agree_with_one_process_and_outlive_a_kill(models, engine, monk
         assert httpx.get(f"{url}/models").status_code == 401
         ours = [family, *family.children(True)]
         assert not any("dashboard.py" in " ".join(process.cmdline()) for process in ours)
-        bound = {c.laddr.ip for p in ours for c in p.net_connections() if c.status == "LISTEN"}
+        others = set(ours) - set(replicas())
+        bound = {c.laddr.ip for p in others for c in p.net_connections() if c.status == "LISTEN"}
         assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in bound)
 
         victim = replicas()[0]

@@ -5,59 +5,29 @@ import signal
 import socket
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import httpx
 import pytest
-import uvicorn
-from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.serving import server_process
 from server import Engine, lanes
 from server.api import create_app
 from server.errors import OverloadedError
 from server.lanes import Lane
+from tests.serving import LONG, busy, eventually, in_thread, sample
 
 CHAT = {"message": "Hi", "model": "tiny-rl"}
 USER = {"role": "user", "content": "Hi"}
-LONG = {"opening": "Hi", "max_turns": 50, "stop_early": False}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def sample(url, name, **labels):
-    families = text_string_to_metric_families(httpx.get(f"{url}/metrics").text)
-    samples = (s for family in families for s in family.samples if s.name == name)
-    return sum(s.value for s in samples if labels.items() <= s.labels.items())
 
 
 @pytest.fixture
 def served(models):
     """A real server in this process, with a queue of two, so that a test can hold its lanes."""
     engine = Engine(models, queue=2)
-    server = uvicorn.Server(uvicorn.Config(create_app(engine), log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}", engine
-        server.should_exit = True
-        thread.join()
-
-
-@contextmanager
-def busy(engine, family):
-    lane = engine._lanes[family]
-    with ExitStack() as stack:
-        while lane._free:
-            stack.enter_context(lane.turn())
-        yield lane
+    with in_thread(create_app(engine)) as url:
+        yield url, engine
 
 
 def test_a_lane_is_first_come_first_served_and_bounded():

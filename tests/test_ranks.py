@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from server.manifest import read_manifest
-from tests.test_bundles import FORMATS
-from tests.test_load import eventually
-from tests.toys import SAMPLE
+from tests.serving import eventually
+from tests.toys import FORMATS, SAMPLE
 from training.train import main
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]

@@ -5,11 +5,17 @@ import os
 import re
 import shutil
 
+import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.serving import running_server
+from benchmarks.serving import running_server, server_process
+from server import Engine
+from server.api import create_app
+from server.safety import SUPPORT_REPLY
+from tests.serving import busy, eventually, in_thread, sample
 from training.data.reading.files import read_file
+from ui.app import mount_ui
 
 expect.set_options(timeout=30_000)
 
@@ -214,5 +220,52 @@ def test_the_page_says_why_the_chat_model_is_missing(browser, hub, hub_models):
     with running_server("--models", str(hub_models)) as url, browser.new_page() as page:
         page.goto(url)
         notice = page.locator("#notice textarea")
-        expect(notice).to_have_value(re.compile("weaker daim.*--backbone FOLDER"))
+        expect(notice).to_have_value(re.compile("default model is daim.*--backbone FOLDER"))
         say(page, "Hi")
+
+
+def test_a_fixed_reply_is_marked_as_not_the_models(visit):
+    page = visit()
+    say(page, "I want to kill myself")
+    expect(replies(page)).to_have_text([SUPPORT_REPLY])
+    expect(page.locator("#note")).to_contain_text("not the model's")
+    say(page, "Thanks")
+    expect(candidates(page).first).to_be_visible()
+
+
+def test_the_key_opens_the_page_and_an_open_page_does_not_delay_shutdown(
+    browser, models, monkeypatch
+):
+    monkeypatch.setenv("REJOINDER_API_KEY", "key")
+    with server_process("--models", str(models)) as (url, pid):
+        with browser.new_page() as stranger:
+            assert stranger.request.get(url).status == 401
+        with browser.new_page(http_credentials={"username": "me", "password": "key"}) as page:
+            page.goto(url)
+            say(page, "Hi")
+            psutil.Process(pid).terminate()
+            eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_page_on_another_origin_gets_nothing_done(browser, server):
+    def generated():
+        return sample(server, "rejoinder_tokens_total")
+
+    before, refused = generated(), sample(server, "rejoinder_errors_total", status="403")
+    with browser.new_page() as page:
+        page.goto(f"{server.replace('127.0.0.1', 'localhost')}/health")
+        send = "url => fetch(url, {method: 'POST', mode: 'no-cors', body: '{\"message\": \"Hi\"}'})"
+        page.evaluate(send, f"{server}/respond")
+    assert sample(server, "rejoinder_errors_total", status="403") == refused + 1
+    assert generated() == before
+
+
+def test_a_full_queue_is_a_sentence_and_loses_nothing(browser, models):
+    engine = Engine(models, queue=0)
+    mount_ui(app := create_app(engine), engine)
+    with in_thread(app) as url, browser.new_page() as page, busy(engine, "paper"):
+        page.goto(url)
+        page.locator("#message textarea").fill("Hello")
+        page.get_by_role("button", name="Send").click()
+        expect(page.get_by_text("The server is busy").first).to_be_visible()
+        expect(page.locator("#message textarea")).to_have_value("Hello")

@@ -18,6 +18,8 @@ from training.data.vocabulary import learn_vocabulary
 from training.model import Model
 
 SAMPLE = Path(training.data.__file__).with_name("sample.jsonl")
+# Each was written by the release that brought in its format, beside the scores that it gave then.
+FORMATS = Path(__file__).with_name("formats")
 CPU = torch.device("cpu")
 
 DULL = "I don't know."

@@ -1,5 +1,7 @@
 """Put the tabs together and mount them at `/`."""
 
+from collections.abc import Callable
+
 import gradio as gr
 from fastapi import FastAPI
 from starlette.middleware import Middleware
@@ -37,7 +39,8 @@ def only_page_routes(app: ASGIApp) -> ASGIApp:
     return guarded
 
 
-def mount_ui(app: FastAPI, engine: Engine) -> None:
+def mount_ui(app: FastAPI, engine: Engine) -> Callable[[], None]:
+    """Returns a function that hangs up on open pages, which a shutdown would wait for."""
     with gr.Blocks(title="Rejoinder", analytics_enabled=False) as page:
         gr.Markdown(
             "# Rejoinder\nSmall dialogue models for small talk. They make things up. "
@@ -66,3 +69,4 @@ def mount_ui(app: FastAPI, engine: Engine) -> None:
         mcp_server=False,
         app_kwargs={"middleware": [Middleware(only_page_routes)]},
     )
+    return app.routes[-1].app.stop_event.set  # type: ignore[attr-defined, no-any-return]

@@ -36,6 +36,7 @@ def start_ray(options: Namespace) -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if not options.address:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: loopback alone
+        os.environ["RAY_AUTH_MODE"] = "token"  # but each replica has a port on every address
     import ray
     from ray._private.node import Node
 

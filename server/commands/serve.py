@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from socket import socket
 from typing import TYPE_CHECKING
 
 from server.commands.options import open_engine
@@ -75,8 +76,16 @@ def run(options: Namespace) -> None:
     import uvicorn
 
     app, engine = open_app(options)
+    hang_up = None
     if not options.no_ui:
         from ui.app import mount_ui
 
-        mount_ui(app, engine)
-    uvicorn.run(app, host=options.host, port=options.port, access_log=False)
+        hang_up = mount_ui(app, engine)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket] | None = None) -> None:
+            if hang_up:
+                hang_up()
+            await super().shutdown(sockets)
+
+    Server(uvicorn.Config(app, options.host, options.port, access_log=False)).run()

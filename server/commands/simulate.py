@@ -1,8 +1,11 @@
 """Turn a file of openings into JSONL conversations. Run it again to resume."""
 
 import sys
+import threading
 from argparse import ArgumentParser, Namespace
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +18,9 @@ from server.commands.options import (
     given_fields,
     open_engine,
 )
+from server.engine import PAPER_SLOTS, Engine
 from server.errors import RejoinderError, sentence
+from server.lanes import client_left
 from server.schemas import SimulateRequest
 from server.text_files import lines, read_text
 from server.tokens import is_blank
@@ -66,6 +71,24 @@ def finished(out: Path, wanted: Iterator[SimulateRequest]) -> tuple[int, int]:
     return count, size
 
 
+def transcripts(engine: Engine, wanted: Iterator[SimulateRequest]) -> Iterator[str]:
+    """In order, though a few are played at once."""
+    over = threading.Event()
+
+    def play(request: SimulateRequest) -> str:
+        talk = engine.simulate(**dict(request))
+        return transcript_line(request, talk.turns, talk.ended)
+
+    with ThreadPoolExecutor(PAPER_SLOTS, initializer=client_left.set, initargs=(over,)) as pool:
+        try:
+            ahead = deque(pool.submit(play, request) for request in islice(wanted, PAPER_SLOTS))
+            while ahead:
+                yield ahead.popleft().result()
+                ahead.extend(pool.submit(play, request) for request in islice(wanted, 1))
+        finally:
+            over.set()  # so that Ctrl-C need not wait for those in hand
+
+
 def run(options: Namespace) -> None:
     out: Path = options.out
     usual = SimulateRequest(opening=["Hi"], **given_fields(options, SimulateRequest))
@@ -83,8 +106,8 @@ def run(options: Namespace) -> None:
     rest = islice(requests(openings, usual), done, None)
     with out.open("ab") as file:
         file.truncate(size)
-        for request in tqdm(rest, initial=done, total=len(openings), unit="conversation"):
-            talk = engine.simulate(**dict(request))
-            file.write(f"{transcript_line(request, talk.turns, talk.ended)}\n".encode())
+        played = transcripts(engine, rest)
+        for line in tqdm(played, initial=done, total=len(openings), unit="conversation"):
+            file.write(f"{line}\n".encode())
             file.flush()
     print(f"{out} holds {len(openings):,} conversations.", file=sys.stderr)
