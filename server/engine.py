@@ -18,7 +18,7 @@ from server.metrics import Metrics
 from server.network import Speaker
 from server.reply import Replies, ranked_replies
 from server.rerank import rerank
-from server.safety import NEUTRAL_REPLY, SUPPORT_REPLY, is_offensive, speaks_of_self_harm
+from server.safety import FIXED_REPLIES, is_offensive, speaks_of_self_harm
 from server.schemas import (
     MAX_TOKENS,
     ModelInfo,
@@ -32,6 +32,7 @@ from server.schemas import (
     Scoring,
     SimulateRequest,
     Simulation,
+    Source,
     Turn,
 )
 from server.selfplay import play
@@ -112,19 +113,19 @@ class Engine:
         """The response, and the tokens behind it."""
         name, seed = self._name(request), choose_seed(request)
         speaker, turns = self._speaker(name, "model"), [*request.history, request.message]
+        source: Source
         if speaks_of_self_harm(request.message):
-            replies, fixed = Replies([], False, (), {}), SUPPORT_REPLY
+            replies, source = Replies([], False, (), {}), "support"
         else:
             with self._lane(name).turn():
                 replies = self._replies(name, speaker, turns, request, (seed, 0))
-            fixed = NEUTRAL_REPLY
-        best = next((candidate.text for candidate in replies.candidates), None)
+            source = "model" if replies.candidates else "filtered"
         response = Response(
-            reply=best or fixed,
+            reply=replies.candidates[0].text if replies.candidates else FIXED_REPLIES[source],
             model=name,
             seed=seed,
             truncated=replies.truncated,
-            source="model" if best else "support" if fixed == SUPPORT_REPLY else "filtered",
+            source=source,
             candidates=replies.candidates,
         )
         return response, replies

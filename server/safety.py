@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from server.tokens import normalize
+from server.words import words
 
 NEUTRAL_REPLY = "Let's talk about something else."
 SUPPORT_REPLY = (
@@ -12,6 +13,7 @@ SUPPORT_REPLY = (
     "local emergency number. In the US and Canada you can call or text 988, and findahelpline.com "
     "lists free helplines in other countries. If you can, tell someone you trust today."
 )
+FIXED_REPLIES = {"filtered": NEUTRAL_REPLY, "support": SUPPORT_REPLY}
 OFFENSIVE = frozenset(Path(__file__).with_name("offensive_words.txt").read_text("utf-8").split())
 
 _FILLER = r"(?: (?:really|just|honestly|seriously|still|kinda|sometimes|often|actually|so|been))*"
@@ -42,5 +44,4 @@ def is_offensive(text: str) -> bool:
 
 
 def speaks_of_self_harm(message: str) -> bool:
-    plain = " ".join(re.findall(r"\w+", normalize(message).casefold().replace("'", "")))
-    return bool(_SELF_HARM.search(plain))
+    return bool(_SELF_HARM.search(" ".join(words(message))))

@@ -32,7 +32,7 @@ FAMILY_LIMITS: dict[Family, str] = {
 }
 LIMITS = """\
 - It speaks as the people in its data did, with their opinions and biases, and may repeat their
-  words. Its replies are not filtered.
+  words. The server filters its replies by a short word list, and no more.
 """
 
 
