@@ -40,7 +40,7 @@ from server.shelf import Shelf
 
 PREFERRED_MODEL = "chat-large"
 OFFLINE_MODEL = "daim"
-# A third of a request is Python, so more at once would only wait for the interpreter.
+# A third of a request is Python, so more at once would gain nothing.
 PAPER_SLOTS = 4
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ class Engine:
         self._shelf = Shelf(Path(models), self.runtime, list(map(Path, backbones)), queue)
         # A lane each, so that a slow chat model holds up no paper-family request.
         self._lanes: dict[Family, Lane] = {
-            "paper": Lane(min(usable_cpus(), PAPER_SLOTS), queue),
+            # One more than the cores, because a request often waits for the interpreter.
+            "paper": Lane(min(usable_cpus() + 1, PAPER_SLOTS), queue),
             "chat": Lane(usable_cpus() // chat_network.THREADS, queue),
         }
         for family, lane in self._lanes.items():
