@@ -20,6 +20,14 @@ from benchmarks.peers.peer import Peer
 from benchmarks.serving import peak_gigabytes, server_process
 
 
+# Threads that never sleep, and memory that is never handed back, make CTranslate2 much faster.
+PEER_SETTINGS = {
+    "GOMP_SPINCOUNT": "infinite",
+    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
+
+
 class Job(NamedTuple):
     route: str
     body: dict[str, Any]
@@ -98,8 +106,7 @@ def _in_process(module: str, settings: tuple[object, ...], jobs: Sequence[Job]) 
 @contextmanager
 def peer_side(name: str, module: str, *settings: object) -> Iterator[Side]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        # Waking a thread is slow enough to cost CTranslate2 a third of its speed.
-        with patch.dict(os.environ, GOMP_SPINCOUNT="infinite"):
+        with patch.dict(os.environ, PEER_SETTINGS):
             process = psutil.Process(pool.submit(os.getpid).result())
 
         def work(jobs: Sequence[Job]) -> list[Result]:

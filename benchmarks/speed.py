@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from benchmarks.sides import Job, Result, Side, our_side, peer_side
 from server.device import usable_cpus
@@ -28,9 +29,10 @@ Row = dict[str, str]
 
 PARTS = ["chat", "simulate", "paper", "clients", "floor"]
 HISTORY_TURNS, OVERLONG_TURNS, OVERLONG_WORDS = 6, 200, 5000
+DIALOGUES = 6
 CLIENTS, CLIENT_ROUNDS = 16, 5
 # The sides take turns this often, so that all meet the same drift in the machine's speed.
-BLOCKS = 6
+BLOCKS = 4
 
 
 def contexts(split: str, count: int) -> dict[str, list[Context]]:
@@ -156,10 +158,11 @@ def show(title: str, rows: Sequence[Row], sides: Sequence[Side] = ()) -> None:
 
 
 def grid(sides: Sequence[Side], given: dict[str, list[Context]], counts: list[int]) -> list[Row]:
-    return [
-        {"Context": kind, "Candidates": str(n)} | compare(sides, respond_jobs(given[kind], n))
-        for n, kind in product(counts, given)
-    ]
+    rows = []
+    for count, kind in tqdm(list(product(counts, given)), unit="row"):
+        jobs = respond_jobs(given[kind], count)[:: 2 if count > 16 else 1]  # the slowest get half
+        rows.append({"Context": kind, "Candidates": str(count)} | compare(sides, jobs))
+    return rows
 
 
 def parse_options() -> Any:
@@ -187,7 +190,7 @@ def main() -> None:
                 )
             if "simulate" in parts:
                 bodies = (
-                    {"opening": turns, "stop_early": False} for turns in few["first"][:BLOCKS]
+                    {"opening": turns, "stop_early": False} for turns in few["first"][:DIALOGUES]
                 )
                 jobs = [Job("/simulate", body | {"seed": i}) for i, body in enumerate(bodies)]
                 show(f"`{name}` /simulate, 8 turns", [compare(sides[:2], jobs)])

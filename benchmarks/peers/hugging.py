@@ -27,7 +27,7 @@ class Transformers:
         torch.manual_seed(hash(keys[0]))
         end, llama = speaker.tokenizer.end, self._llama
         # Left alone, `generate` would read the prompt once for each candidate.
-        cache = llama.model(torch.tensor([prompt[:-1]]), use_cache=True).past_key_values
+        cache = llama.model(torch.tensor([prompt[:-1]]), use_cache=True).cache
         cache.batch_repeat_interleave(len(keys))
         prompts = torch.tensor([prompt] * len(keys))
         made = llama.generate(
