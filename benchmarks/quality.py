@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from server.bundle import load_speaker
+from server.device import EXACT
 from server.network import Speaker
 from server.reply import ranked_replies
 from server.schemas import Candidate, Sampling
@@ -47,17 +48,17 @@ def describe(replies: Sequence[str], pairs: Sequence[Pair]) -> dict[str, str]:
 
 
 def measure(name: str, start: str, pairs: Sequence[Pair], show: int) -> dict[str, str]:
-    speaker = load_speaker(find_bundle(Path(name)))
+    speaker = load_speaker(find_bundle(Path(name)), EXACT)
     answers = answer(speaker, pairs)
     replies = [candidates[0].text for candidates in answers]
     for pair, reply in zip(pairs[:show], replies, strict=False):
         print(f"{pair.message}\n    {name}: {reply}")
     changed = ""
     if start:
-        before = without_logit_noise(load_speaker(find_bundle(Path(start))), pairs)
+        before = without_logit_noise(load_speaker(find_bundle(Path(start)), EXACT), pairs)
         after = without_logit_noise(speaker, pairs)
         changed = f"{fmean(a != b for a, b in zip(before, after, strict=True)):.1%} from `{start}`"
-    reloaded = load_speaker(find_bundle(Path(name)))
+    reloaded = load_speaker(find_bundle(Path(name)), EXACT)
     return {
         "Model": f"`{name}`",
         "Distinct of 8": f"{fmean(map(len, answers)):.2f}",

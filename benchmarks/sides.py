@@ -19,7 +19,6 @@ import psutil
 from benchmarks.peers.peer import Peer
 from benchmarks.serving import peak_gigabytes, server_process
 
-
 # Threads that never sleep, and memory that is never handed back, make CTranslate2 much faster.
 PEER_SETTINGS = {
     "GOMP_SPINCOUNT": "infinite",

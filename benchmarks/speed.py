@@ -126,7 +126,7 @@ def compare(sides: Sequence[Side], jobs: Sequence[Job]) -> Row:
     results, row = race(sides, jobs), {}
     times = [[result.ms for result in own] for own in results]
     for side, own in zip(sides, times, strict=True):
-        row[f"{side.name} ms (p95)"] = f"{median(own):,.4g} ({np.percentile(own, 95):,.4g})"
+        row[f"{side.name} ms (p95)"] = f"{median(own):,.1f} ({np.percentile(own, 95):,.1f})"
         if side is not sides[0]:
             row[f"Over {side.name.split(',')[0]}"] = f"{median(own) / median(times[0]):.2f}x"
     lengths = (fmean(len(text.split()) for r in own for text in r.texts) for own in results)
