@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,16 @@ from training import train
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+# These take minutes on two cores. Each has a quicker twin on another shipped model.
+SLOW = re.compile(
+    r"test_export.*(chat-large|chat-daim|chat-sft-long)|test_no_reply_dominates.*chat-(daim|rl)"
+)
+
+
+def pytest_itemcollected(item):
+    if SLOW.search(item.nodeid):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
