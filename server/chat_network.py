@@ -17,6 +17,7 @@ from server.chat_weights import WORD_VECTORS, ChatWeights
 from server.device import Runtime, usable_cpus
 from server.manifest import Adapter, Manifest
 from server.network import Arrays, Floats, Ints, Speaker
+from server.recent import Recent
 from server.session import Session
 from server.token_tree import TokenTree, grow_trees, scoring_trees
 from server.tokens import Ids
@@ -24,6 +25,8 @@ from server.tokens import Ids
 # A step waits on memory, which more threads only crowd.
 THREADS = min(usable_cpus(), 8)
 CACHE = "cache"  # begins the name of each input that holds keys or values
+# What a dialogue's next turn can use again. A full prompt of the 360M model takes 21 MB.
+KEPT_PROMPTS, KEPT_MEANS = 4, 64
 
 
 class Branches(NamedTuple):
@@ -39,10 +42,14 @@ class ChatNetwork:
 
     latent_size = 0
 
-    def __init__(self, open_session: Callable[[], Session], word_vectors: NDArray[Any]) -> None:
+    def __init__(
+        self, open_session: Callable[[], Session], word_vectors: NDArray[Any], *, remember: bool
+    ) -> None:
         self._open, self._word_vectors = open_session, word_vectors
         self._session: Session | None = None
         self._opening = threading.Lock()
+        self._prompts = Recent[Ids, Arrays](remember * KEPT_PROMPTS)
+        self._means = Recent[Ids, Floats](remember * KEPT_MEANS)
 
     def session(self) -> Session:
         with self._opening:
@@ -56,8 +63,22 @@ class ChatNetwork:
         ends = np.array([path[-1] for path in tree.paths.values()])
         nodes, tips = np.unique(ends, return_inverse=True)
         visible = tree.visible()
-        outputs = self._run(tree.tokens, visible, nodes)
-        return outputs.pop("logprobs")[tips], Branches(outputs, visible[ends], tips)
+        read, cache = self._earlier_prompt(prompts)
+        outputs = self._run(tree.tokens[read:], visible[read:], nodes - read, cache)
+        logprobs = outputs.pop("logprobs")
+        if len(nodes) == 1:
+            self._prompts.put(prompts[0], outputs)
+        return logprobs[tips], Branches(outputs, visible[ends], tips)
+
+    def _earlier_prompt(self, prompts: Sequence[Ids]) -> tuple[int, Arrays | None]:
+        """The length and cache of the longest recent prompt that these all go on from.
+
+        Only a whole prompt counts, so timing can't spell out someone else's a word at a time.
+        """
+        kept = self._prompts.items()
+        fitting = [old for old in kept if all(new[:-1][: len(old)] == old for new in prompts)]
+        longest = max(fitting, key=len, default=())
+        return len(longest), kept.get(longest)
 
     def step(self, state: Branches, tokens: Ints) -> tuple[Floats, Branches]:
         branches = state.tips * len(self._word_vectors) + tokens
@@ -72,17 +93,21 @@ class ChatNetwork:
     def score(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Floats:
         totals = np.zeros(len(prompts), dtype=np.float32)
         for tree, wanted in scoring_trees(prompts, targets):
-            logprobs = self._run(tree.tokens, tree.visible(), wanted.nodes)["logprobs"]
-            np.add.at(totals, wanted.rows, logprobs[wanted.sources, wanted.tokens])
+            outputs = self._run(tree.tokens, tree.visible(), wanted.nodes)
+            np.add.at(totals, wanted.rows, outputs["logprobs"][wanted.sources, wanted.tokens])
+            # Self-play scores what might follow a turn, and then asks for that turn's encoding.
+            for prompt, path in {prompts[row]: path for row, path in tree.paths.items()}.items():
+                self._means.put(prompt, outputs["hidden"][path[: len(prompt)]].mean(0))
         return totals
 
     def embed(self, prompts: Sequence[Ids]) -> Floats:
         """The mean last hidden state."""
-        means: dict[int, Floats] = {}
-        for tree in grow_trees(prompts):
+        means = self._means.items()
+        unread = [prompt for prompt in prompts if prompt not in means]
+        for tree in grow_trees(unread) if unread else ():
             hidden = self._run(tree.tokens, tree.visible(), np.arange(1))["hidden"]
-            means |= {row: hidden[path].mean(0) for row, path in tree.paths.items()}
-        return np.stack([means[row] for row in range(len(prompts))])
+            means |= {unread[row]: hidden[path].mean(0) for row, path in tree.paths.items()}
+        return np.stack([means[prompt] for prompt in prompts])
 
     def _run(
         self,
@@ -119,10 +144,15 @@ def chat_speaker(
         merged = partial(weights.merged, part)
         return Session(folder / "llama.onnx", merged, runtime, THREADS, small=False)
 
-    forward = scorer = ChatNetwork(partial(open_session, "forward"), word_vectors)
+    def network(part: str) -> ChatNetwork:
+        # Only in int8 does a token's result not depend on what is read along with it.
+        remember = runtime.precision == "int8"
+        return ChatNetwork(partial(open_session, part), word_vectors, remember=remember)
+
+    forward = scorer = network("forward")
     forward.session()
     # A second copy of the backbone, which only self-play needs.
     if any(name.startswith("scorer.") for name in adapters):
-        scorer = ChatNetwork(partial(open_session, "scorer"), word_vectors)
+        scorer = network("scorer")
     tokenizer = ChatTokenizer(backbone, shape.vocabulary)
     return Speaker(tokenizer, forward, forward, scorer, scorer, manifest.decoding, manifest.rewards)

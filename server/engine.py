@@ -21,6 +21,7 @@ from server.rerank import rerank
 from server.safety import FIXED_REPLIES, is_offensive, speaks_of_self_harm
 from server.schemas import (
     MAX_TOKENS,
+    Candidate,
     ModelInfo,
     Models,
     Outcome,
@@ -161,12 +162,12 @@ class Engine:
         names = name, partner
         speakers = self._speaker(name, "model"), self._speaker(partner, "partner")
 
-        def speak(number: int, turns: Sequence[str]) -> str | None:
+        def speak(number: int, turns: Sequence[str]) -> Candidate | None:
             side = number % 2
             replies = self._replies(names[side], speakers[side], turns, request, (seed, number))
-            return next((candidate.text for candidate in replies.candidates), None)
+            return next(iter(replies.candidates), None)
 
-        return _turn_by_turn(self._lane(*names), play(speak, speakers[0], request, seed))
+        return _turn_by_turn(self._lane(*names), play(speak, speakers, request, seed))
 
     def _replies(
         self,

@@ -10,6 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from server.errors import BundleError
 
 OPSET, IR_VERSION = 23, 11
+# A graph returns the state that it changes as NEXT + the input's name.
+NEXT = "next_"
 
 
 def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:

@@ -11,13 +11,6 @@ from server.errors import AbandonedError, OverloadedError
 # The caller sets this event when its client leaves.
 client_left: ContextVar[threading.Event | None] = ContextVar("client_left", default=None)
 
-_working: set[int] = set()  # threads, in any lane of any engine
-
-
-def alone() -> bool:
-    """Whether the cores are free for one request to spread over."""
-    return len(_working) <= 1
-
 
 def stop_if_abandoned() -> None:
     if (left := client_left.get()) and left.is_set():
@@ -51,13 +44,11 @@ class Lane:
                 self._waiting.append(mine)
             else:
                 raise OverloadedError("The server is busy. Try again in a moment.")
-        _working.add(threading.get_ident())
         try:
             mine.wait()
             stop_if_abandoned()
             yield
         finally:
-            _working.discard(threading.get_ident())
             with self._lock:
                 if not mine.is_set():  # interrupted while it waited
                     self._waiting.remove(mine)

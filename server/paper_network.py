@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from server.device import Runtime, usable_cpus
-from server.manifest import Graph, Manifest
+from server.device import Runtime
+from server.manifest import Manifest
 from server.network import Arrays, Floats, Ints, Speaker
 from server.session import Session
-from server.tokens import BEGIN, PAD, Ids, pad, pad_distinct, read_tokenizer
+from server.tokens import BEGIN, Ids, pad, pad_distinct, read_tokenizer
 
-# These networks are too small to keep more busy.
-THREADS = min(usable_cpus(), 4)
+# These networks' products are too small to gain from a second thread. Requests run side by side.
+THREADS = 1
 
 
 class PaperNetwork:
     """A `server.network.Network`."""
 
-    def __init__(self, sessions: Mapping[Graph, Session]) -> None:
+    def __init__(self, sessions: Mapping[str, Session]) -> None:
         self._sessions = sessions
         self.latent_size: int = sessions["encode"].shapes.get("latent", (0, 0))[1]
 
@@ -36,37 +36,39 @@ class PaperNetwork:
         return {name: part[rows] for name, part in state.items()}
 
     def score(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Floats:
-        """By steps. That is no slower than a whole pass, and gives just what decoding gives."""
-        tokens, rows = pad(targets), np.arange(len(prompts))
-        totals = np.zeros(len(prompts), dtype=np.float32)
-        logprobs, state = self.start(prompts, np.zeros((len(rows), self.latent_size), np.float32))
-        for now, later in pairwise(np.pad(tokens, ((0, 0), (0, 1)), constant_values=PAD).T):
-            totals[rows] += logprobs[np.arange(len(rows)), now[rows]]
-            if len(going := np.flatnonzero(later[rows] != PAD)) < len(rows):
+        """One call for each stretch of steps in which no target ends."""
+        padded, owners = pad_distinct(prompts)
+        latent = np.zeros((len(owners), self.latent_size), np.float32)
+        state = self._sessions["encode"](prompts=padded, owners=owners, latent=latent)
+        tokens = pad([(BEGIN, *target) for target in targets]).T
+        lengths = np.array([len(target) for target in targets])
+        rows, totals = np.arange(len(targets)), np.zeros(len(targets))
+        for begin, end in pairwise([0, *sorted(set(lengths.tolist()))]):
+            if len(going := np.flatnonzero(lengths[rows] >= end)) < len(rows):
                 rows, state = rows[going], self.keep(state, going)
-            if len(rows):
-                logprobs, state = self.step(state, now[rows])
-        return totals
+            run = tokens[begin : end + 1, rows]
+            state |= self._sessions["scan"](tokens=run[:-1], targets=run[1:, :, None], **state)
+            totals[rows] += state.pop("logprobs").sum((0, 2), dtype=np.float64)
+        return totals.astype(np.float32)
 
     def embed(self, prompts: Sequence[Ids]) -> Floats:
         return self._sessions["embed"](prompts=pad(prompts))["encodings"]
 
 
 def paper_speaker(folder: Path, manifest: Manifest, weights: Arrays, runtime: Runtime) -> Speaker:
-    def network(part: str, *graphs: Graph) -> PaperNetwork:
+    def network(part: str, *uses: str) -> PaperNetwork:
         def weight(name: str) -> Floats:
             return weights[f"{part}.{name}"]
 
-        # An encoder keeps to one thread: an LSTM's last bits would depend on how many it had.
-        sessions = {
-            g: Session(folder / f"{g}.onnx", weight, runtime, 1, small=True) for g in graphs
-        }
-        step = Session(folder / "step.onnx", weight, runtime, THREADS, small=True)
-        return PaperNetwork({**sessions, "step": step})
+        def session(use: str) -> Session:
+            path = folder / f"{'step' if use == 'scan' else use}.onnx"
+            return Session(path, weight, runtime, THREADS, small=True, scan=use == "scan")
 
-    forward, backward = network("forward", "encode", "embed"), network("backward", "encode")
+        return PaperNetwork({use: session(use) for use in ("encode", "scan", *uses)})
+
+    forward, backward = network("forward", "step", "embed"), network("backward")
     has_scorer = any(name.startswith("scorer.") for name in weights)
-    scorer = network("scorer", "encode", "embed") if has_scorer else forward
+    scorer = network("scorer", "embed") if has_scorer else forward
     return Speaker(
         read_tokenizer(folder),
         forward,

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from server.manifest import RewardTerms
-from server.network import Network, Speaker
-from server.schemas import Rewards
+from server.network import Speaker
+from server.schemas import Candidate, Rewards
 from server.tokens import Ids
 
 Values = NDArray[np.floating]
@@ -40,15 +40,16 @@ def total_reward(ease: float, flow: float | None, coherence: float, weights: Rew
     return weights.ease * ease + weights.flow * (flow or 0.0) + weights.coherence * coherence
 
 
-def _per_token(network: Network, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Values:
-    means: Values = network.score(prompts, targets) / [len(target) for target in targets]
+def _per_token(logprobs: Values, targets: Sequence[Ids]) -> Values:
+    means: Values = logprobs / [len(target) for target in targets]
     return means
 
 
 def rate_ease(judge: Speaker, turns: Sequence[str]) -> Values:
     dull = [judge.tokenizer.target(reply) for reply in judge.rewards.dull_replies]
     prompts = [prompt for turn in turns for prompt in [judge.tokenizer.prompt([turn])] * len(dull)]
-    logprobs = _per_token(judge.scorer, prompts, dull * len(turns))
+    targets = dull * len(turns)
+    logprobs = _per_token(judge.scorer.score(prompts, targets), targets)
     return ease_of_answering(logprobs.reshape(len(turns), len(dull)))
 
 
@@ -66,29 +67,36 @@ def rate_flow(
 
 
 def rate_coherence(
-    judge: Speaker, contexts: Sequence[Sequence[str]], replies: Sequence[str]
+    judge: Speaker,
+    contexts: Sequence[Sequence[str]],
+    replies: Sequence[str],
+    scored: Sequence[Candidate] = (),
 ) -> Values:
+    """`scored` has the replies, if the judge's own networks have just ranked them."""
     tokenizer = judge.tokenizer
     seen = [tokenizer.fit(context)[0] for context in contexts]
-    forward = _per_token(
-        judge.scorer, [tokenizer.prompt(c) for c in seen], [tokenizer.target(r) for r in replies]
-    )
-    backward = _per_token(
-        judge.backward_scorer,
-        [tokenizer.backward_prompt(reply) for reply in replies],
-        [tokenizer.backward_target(context[-1]) for context in seen],
-    )
-    return semantic_coherence(forward, backward)
+    targets = [tokenizer.target(reply) for reply in replies]
+    messages = [tokenizer.backward_target(context[-1]) for context in seen]
+    if scored:
+        forward, backward = np.array([(c.forward_logprob, c.backward_logprob) for c in scored]).T
+    else:
+        forward = judge.scorer.score([tokenizer.prompt(context) for context in seen], targets)
+        prompts = [tokenizer.backward_prompt(reply) for reply in replies]
+        backward = judge.backward_scorer.score(prompts, messages)
+    return semantic_coherence(_per_token(forward, targets), _per_token(backward, messages))
 
 
 def rate(
-    judge: Speaker, contexts: Sequence[Sequence[str]], replies: Sequence[str]
+    judge: Speaker,
+    contexts: Sequence[Sequence[str]],
+    replies: Sequence[str],
+    scored: Sequence[Candidate] = (),
 ) -> list[Rewards]:
     """All the rewards of each reply, as the next turn after its context."""
     parts = zip(
         rate_ease(judge, replies).tolist(),
         rate_flow(judge, contexts, replies),
-        rate_coherence(judge, contexts, replies).tolist(),
+        rate_coherence(judge, contexts, replies, scored).tolist(),
         strict=True,
     )
     return [

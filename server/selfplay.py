@@ -7,12 +7,14 @@ from server.network import Speaker
 from server.reply import Draw, draw_drafts, ranked_replies
 from server.rewards import rate
 from server.safety import NEUTRAL_REPLY
-from server.schemas import Ending, Outcome, Rewards, SimulateRequest, Simulation, Turn
+from server.schemas import Candidate, Ending, Outcome, Rewards, SimulateRequest, Simulation, Turn
 from server.words import REPEAT_SHARE, Said, is_dull
 
 Dialogue = tuple[str, ...]
 # Given the turn's number and the live dialogues, each one's options. The first is spoken.
 Propose = Callable[[int, Sequence[Dialogue]], Sequence[Sequence[str]]]
+# The rewards of replies, given a context for each.
+Rate = Callable[[Sequence[Dialogue], Sequence[str]], list[Rewards]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def early_ending(context: Sequence[str], turn: str) -> Ending | None:
 def self_play(
     openings: Sequence[Sequence[str]],
     propose: Propose,
-    judge: Speaker,
+    rating: Rate,
     max_turns: int,
     *,
     stop_early: bool,
@@ -43,7 +45,7 @@ def self_play(
     for number in range(max_turns):
         options = dict(zip(live, propose(number, list(live.values())), strict=True))
         contexts = [live[index] for index, texts in options.items() for _ in texts]
-        rewards = iter(rate(judge, contexts, [t for texts in options.values() for t in texts]))
+        rewards = iter(rating(contexts, [t for texts in options.values() for t in texts]))
         moves = []
         for index, texts in options.items():
             ended = early_ending(live[index], texts[0]) if stop_early else None
@@ -57,20 +59,26 @@ def self_play(
 
 
 def play(
-    speak: Callable[[int, Sequence[str]], str | None],
-    judge: Speaker,
+    speak: Callable[[int, Sequence[str]], Candidate | None],
+    speakers: tuple[Speaker, Speaker],
     request: SimulateRequest,
     seed: int,
 ) -> Iterator[Turn | Outcome]:
     """One dialogue. `speak` gives a turn by its number, or None if it has nothing fit to say."""
-    said: list[str | None] = []
+    judge = speakers[0]
+    said: list[Candidate | None] = []
 
     def propose(number: int, dialogues: Sequence[Dialogue]) -> list[list[str]]:
-        said.append(speak(number, dialogues[0]))
-        return [[said[-1] or NEUTRAL_REPLY]]
+        said.append(spoken := speak(number, dialogues[0]))
+        return [[spoken.text if spoken else NEUTRAL_REPLY]]
+
+    def rating(contexts: Sequence[Dialogue], texts: Sequence[str]) -> list[Rewards]:
+        speaker, spoken = speakers[(len(said) - 1) % 2], said[-1]
+        same = speaker.forward is judge.scorer and speaker.backward is judge.backward_scorer
+        return rate(judge, contexts, texts, [spoken] if spoken and same else [])
 
     moves = self_play(
-        [request.opening], propose, judge, request.max_turns, stop_early=request.stop_early
+        [request.opening], propose, rating, request.max_turns, stop_early=request.stop_early
     )
     for number, (move,) in enumerate(moves):
         yield Turn(
@@ -88,7 +96,7 @@ def unfiltered(
 ) -> Simulation:
     """A model's dialogue with itself, for measuring it."""
 
-    def speak(number: int, turns: Sequence[str]) -> str:
-        return ranked_replies(speaker, turns, request, (seed, number), drawing).candidates[0].text
+    def speak(number: int, turns: Sequence[str]) -> Candidate:
+        return ranked_replies(speaker, turns, request, (seed, number), drawing).candidates[0]
 
-    return Simulation.of(play(speak, speaker, request, seed))
+    return Simulation.of(play(speak, (speaker, speaker), request, seed))

@@ -7,44 +7,45 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from server.device import CPU, CUDA, Runtime
-from server.graph import read_graph
+from server.graph import NEXT, read_graph
 from server.int8 import Weight, sums_overflow, use_int8
-from server.lanes import alone, stop_if_abandoned
+from server.lanes import stop_if_abandoned
 from server.network import Arrays
-
-# A graph returns the state that it changes as NEXT + the input's name.
-NEXT = "next_"
+from server.scan import OUTER, scan_steps
 
 
 class Session:
     """It takes the inputs that it needs from those given."""
 
     def __init__(
-        self, path: Path, weight: Weight, runtime: Runtime, threads: int, *, small: bool
+        self,
+        path: Path,
+        weight: Weight,
+        runtime: Runtime,
+        threads: int,
+        *,
+        small: bool,
+        scan: bool = False,
     ) -> None:
-        """A `small` network gains from int8 in its output layer alone.
-
-        It also gets a second copy on one thread, for when other requests have the other cores.
-        """
+        """A `small` network gains from int8 in its output layer alone."""
         model, weights = read_graph(path), {}
         if runtime.precision == "int8":
             weights = use_int8(model, weight, output_only=small)
         weights |= {
             w.name: weight(w.name) for w in model.graph.initializer if w.name not in weights
         }
-        graph = model.SerializeToString()
-        self._spread = self._narrow = _open(graph, weights, runtime, threads)
-        if small and threads > 1 and runtime.provider == CPU:
-            self._narrow = _open(graph, weights, runtime, 1)
-        self.shapes = {value.name: value.shape for value in self._spread.get_inputs()}
-        self._outputs = [value.name for value in self._spread.get_outputs()]
-        self._names = [name.removeprefix(NEXT) for name in self._outputs]
+        if scan:
+            scan_steps(model)
+        self._session = _open(model.SerializeToString(), weights, runtime, threads)
+        self.shapes = {value.name: value.shape for value in self._session.get_inputs()}
+        self._inputs = {name: name.removeprefix(OUTER) for name in self.shapes}
+        self._outputs = [value.name for value in self._session.get_outputs()]
+        self._names = [name.removeprefix(OUTER).removeprefix(NEXT) for name in self._outputs]
 
     def __call__(self, **inputs: NDArray[Any]) -> Arrays:
         stop_if_abandoned()
-        session = self._spread if alone() else self._narrow
-        results = session.run(self._outputs, {name: inputs[name] for name in self.shapes})
-        return dict(zip(self._names, results, strict=True))
+        feed = {name: inputs[plain] for name, plain in self._inputs.items()}
+        return dict(zip(self._names, self._session.run(self._outputs, feed), strict=True))
 
 
 def _open(graph: bytes, weights: Arrays, runtime: Runtime, threads: int) -> ort.InferenceSession:

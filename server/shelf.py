@@ -1,7 +1,6 @@
 """A folder of bundles, of which only the recently used stay in memory."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -13,6 +12,7 @@ from server.errors import BundleError, RejoinderError
 from server.lanes import Lane
 from server.manifest import MANIFEST_FILE, Adapter, Family, Manifest, read_manifest
 from server.network import Speaker
+from server.recent import Recent
 
 # Besides the pinned model.
 KEPT: dict[Family, int] = {"paper": 8, "chat": 2}
@@ -29,11 +29,10 @@ class Shelf:
         check_folders(backbones, [s.backbone for s in shapes if isinstance(s, Adapter)])
         self._folder, self._runtime, self._backbones = folder, runtime, backbones
         self._alive: WeakValueDictionary[str, Speaker] = WeakValueDictionary()
-        self._recent: dict[Family, dict[str, Speaker]] = {family: {} for family in KEPT}
+        self._recent = {family: Recent[str, Speaker](size) for family, size in KEPT.items()}
         self._pinned: dict[str, Speaker] = {}
         # By family, so that a backbone's download holds up no paper-family model.
         self._loading = {family: Lane(1, queue) for family in KEPT}
-        self._ordering = threading.Lock()
 
     def pin(self, name: str) -> None:
         """Load a model now, and keep it for good."""
@@ -49,12 +48,7 @@ class Shelf:
                 if not (speaker := self._alive.get(name)):
                     speaker = load_speaker(self._folder / name, self._runtime, self._backbones)
                     self._alive[name] = speaker
-        with self._ordering:
-            recent = self._recent[family]
-            recent.pop(name, None)
-            recent[name] = speaker
-            if len(recent) > KEPT[family]:
-                del recent[next(iter(recent))]
+        self._recent[family].put(name, speaker)
         return speaker
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from server import Engine, session
+from server import Engine, chat_network, session
 from server.bundle import load_speaker
 from server.device import EXACT
 from server.int8 import hadamard, quantize_weight
@@ -56,20 +56,31 @@ def test_the_slower_products_for_older_processors_give_the_same_result(models, m
 
 def test_a_rare_name_in_the_message_can_be_in_the_reply():
     engine = Engine(model=require_backbone(SHIPPED / "chat-sft").name)
-    response = engine.respond("Hi! My name is Zbigniew.", seed=0, avoid_repeats=False)
-    assert any("Zbigniew" in candidate.text for candidate in response.candidates)
+    for name in ("Zbigniew", "Siobhan"):
+        responses = (engine.respond(f"Hi! My name is {name}.", seed=seed) for seed in range(8))
+        assert any(name in c.text for response in responses for c in response.candidates)
 
 
-@pytest.mark.parametrize("name", ["daim", "rl"])
-def test_a_busy_server_computes_the_same_bits_as_an_idle_one(name, monkeypatch):
-    engine = Engine(model=name)
+def test_a_warm_chat_model_gives_the_same_bits_as_a_cold_one(monkeypatch):
+    name, read = require_backbone(SHIPPED / "chat-sft").name, []
+    run = session.Session.__call__
 
-    def answers():
-        return [engine.respond(p.message, seed=0, candidates=1 + i) for i, p in enumerate(PAIRS)]
+    def counted(self, **inputs):
+        read.append(len(inputs["words"]))
+        return run(self, **inputs)
 
-    idle = answers()
-    monkeypatch.setattr(session, "alone", lambda: False)
-    assert answers() == idle
+    def talk():
+        read.clear()
+        opening = ["Hi!", "Hello. How are you?", "My cousin is visiting."]
+        return Engine(model=name).simulate(opening, seed=0, max_turns=4, candidates=3), sum(read)
+
+    monkeypatch.setattr(session.Session, "__call__", counted)
+    warm, fewer = talk()
+    monkeypatch.setattr(chat_network, "KEPT_PROMPTS", 0)
+    monkeypatch.setattr(chat_network, "KEPT_MEANS", 0)
+    cold, more = talk()
+    assert warm == cold
+    assert fewer < more - 100
 
 
 def test_the_number_of_blas_threads_changes_nothing(python, monkeypatch):

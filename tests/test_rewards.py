@@ -1,5 +1,6 @@
 """Rewards, scores and end rules against values worked by hand."""
 
+from functools import partial
 from math import log
 
 import numpy as np
@@ -81,7 +82,9 @@ def test_dialogues_end_separately(models):
         return [[script[dialogue[-1]], "unspoken"] for dialogue in dialogues]
 
     judge = load_speaker(models / "daim")
-    play = list(self_play([["a"], ["b"], ["x"]], propose, judge, 3, stop_early=True))
+    play = list(
+        self_play([["a"], ["b"], ["x"]], propose, partial(rewards.rate, judge), 3, stop_early=True)
+    )
     assert [[(move.dialogue, move.ended) for move in moves] for moves in play] == [
         [(0, "dull"), (1, None), (2, None)],
         [(1, "repetition"), (2, None)],

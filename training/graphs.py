@@ -13,9 +13,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from server.graph import supplied_at_load
+from server.graph import NEXT, supplied_at_load
 from server.manifest import Graph
-from server.session import NEXT
 from server.tokens import BEGIN, END, PAD
 from training.networks import folded
 from training.networks.recurrent import Recurrent

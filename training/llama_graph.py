@@ -17,8 +17,7 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from server.chat_network import CACHE
 from server.chat_weights import JOIN, WORD_VECTORS
-from server.graph import Nodes, as_model, supplied_at_load
-from server.session import NEXT
+from server.graph import NEXT, Nodes, as_model, supplied_at_load
 
 
 class Builder(Nodes):

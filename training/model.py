@@ -1,5 +1,6 @@
 """A model in training: its tokenizer, its manifest so far, and its networks by name."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self, cast
 
@@ -20,10 +21,14 @@ from training.networks.baseline import Baseline
 from training.networks.cnn_lstm import CnnLstm
 from training.networks.discriminator import Discriminator
 from training.networks.policy import Policy
+from training.networks.recurrent import Recurrent
 from training.rollout import TorchNetwork
 from training.sizes import SIZES
 
-POLICIES = {"cnn-lstm": CnnLstm, "attention": AttentionLstm}
+POLICIES: dict[str, Callable[[Architecture], Recurrent]] = {
+    "cnn-lstm": CnnLstm,
+    "attention": AttentionLstm,
+}
 
 
 class Model:

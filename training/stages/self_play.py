@@ -5,12 +5,13 @@ count for less; an entropy bonus; penalties for repeats; and likelihood througho
 """
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 import torch
 
-from server.rewards import rate_ease
+from server.rewards import rate, rate_ease
 from server.selfplay import Dialogue, self_play
 from training.data.batches import Pair
 from training.model import Model
@@ -63,7 +64,8 @@ class SelfPlay(Stage):
 
         # Rewards are mostly negative, so a dialogue that could end early would be paid to.
         turns = dialogue_turns(clock.progress)
-        play = list(self_play(self.openings(pairs), propose, self._judge, turns, stop_early=False))
+        rating = partial(rate, self._judge)
+        play = list(self_play(self.openings(pairs), propose, rating, turns, stop_early=False))
         totals = [[[r.total for r in move.rewards] for move in moves] for moves in play]
         rewards = torch.tensor(totals, device=policy.device)
 
