@@ -21,7 +21,7 @@ from server.device import CPU
 from server.graph import Nodes, as_model, supplied_at_load
 from server.network import Arrays, Floats
 
-# Channels that are turned together. Larger blocks cost more time than they gain accuracy.
+# Channels that are turned together. A larger block is more accurate, and more work.
 BLOCK = 32
 CACHED_ROWS = 64
 LARGEST, ZERO = 127, 128

@@ -55,6 +55,16 @@ def test_rating_asks_the_frozen_models_the_right_questions(models):
     assert rated.flow == pytest.approx(rewards.information_flow(*own)[0], abs=1e-4)
 
 
+@pytest.mark.parametrize("names", [("daim", "rl"), ("tiny-daim", "tiny-daim"), ("tiny-rl", "daim")])
+def test_a_simulations_rewards_are_those_of_a_fresh_rating(models, engine, names):
+    talk = engine.simulate("Hi", model=names[0], partner=names[1], seed=0, stop_early=False)
+    judge, turns = load_speaker(models / names[0]), ["Hi"]
+    for turn in talk.turns:
+        (rated,) = rewards.rate(judge, [turns], [turn.text])
+        assert dict(turn.rewards) == pytest.approx(dict(rated), abs=1e-4)
+        turns.append(turn.text)
+
+
 def test_overlap_and_borrowing():
     said = Said(["the cat sat down", "I like big dogs"])
     assert said.overlap("The cat ran!") == 2 / 4

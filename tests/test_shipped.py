@@ -11,6 +11,7 @@ from training.data.reading.files import read_file
 
 METHODS = {"aim": "aim", "chat-daim": "daim", "chat-large": "seq2seq", "chat-rl": "rl"}
 METHODS |= {"chat-sft": "seq2seq", "daim": "daim", "rl": "rl", "seq2seq": "seq2seq"}
+NEW_TOPIC = "What is your favorite movie?"
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,9 @@ def test_exported_stays_within_its_size():
 
 
 def test_a_plain_question_gets_varied_candidates(shipped, model):
-    response = shipped.respond("How are you today?", model=model, seed=0, candidates=16)
-    assert len(response.candidates) >= 12
+    for seed in (0, 1):
+        response = shipped.respond("How are you today?", model=model, seed=seed, candidates=16)
+        assert len(response.candidates) >= 12
 
 
 def test_no_reply_dominates_after_gan_or_rl_training(shipped, model):
@@ -49,8 +51,16 @@ def test_no_reply_dominates_after_gan_or_rl_training(shipped, model):
     assert max(Counter(replies).values()) <= 5
 
 
-def test_a_repeated_message_gets_no_repeated_reply(shipped, model):
+def test_a_repeated_message_gets_no_repeated_reply_and_a_new_topic_is_followed(shipped, model):
     history = []
     for _ in range(5):
         history += ["ok bye", shipped.respond("ok bye", history, model=model, seed=0).reply]
     assert len(set(history[1::2])) == 5
+    reply = shipped.respond(NEW_TOPIC, history, model=model, seed=0).reply
+    # To another model, it is a likelier answer to the new message than to the old one.
+    judge = "daim" if model == "seq2seq" else "seq2seq"
+    new, old = (
+        shipped.rerank(m, [reply], model=judge).candidates[0] for m in (NEW_TOPIC, "ok bye")
+    )
+    assert new.forward_logprob > old.forward_logprob
+    assert "bye" not in reply.lower()

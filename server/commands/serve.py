@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from socket import socket
 from typing import TYPE_CHECKING
 
@@ -88,4 +89,5 @@ def run(options: Namespace) -> None:
                 hang_up()
             await super().shutdown(sockets)
 
-    Server(uvicorn.Config(app, options.host, options.port, access_log=False)).run()
+    with suppress(KeyboardInterrupt):  # Ctrl-C is how a server is meant to stop
+        Server(uvicorn.Config(app, options.host, options.port, access_log=False)).run()
