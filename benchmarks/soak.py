@@ -12,15 +12,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
 import psutil
 
+import training
 from benchmarks.serving import server_process
-from training.data.corpora import SMALL_TALK
 
 MODELS = ["seq2seq", "aim", "daim", "rl"]
-SAMPLE = SMALL_TALK / "basics.jsonl"
+SAMPLE = Path(training.__file__).with_name("data") / "small_talk.jsonl"
 READINGS, WARM_UP = 10, 2  # of memory, evenly spaced; the baseline is the one after the warm-up
 MAX_GROWTH = 0.1
 

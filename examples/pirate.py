@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from training.data.corpora import SMALL_TALK
+from training.data.chat_mix import SMALL_TALK
 from training.data.reading.files import read_file
 
 WORDS = {
@@ -38,7 +38,7 @@ def as_pirate(turn: str, dice: random.Random) -> str:
 
 def main(out: Path) -> None:
     dice = random.Random(0)
-    talks = dice.sample(read_file(SMALL_TALK / "basics.jsonl").conversations, 200)
+    talks = dice.sample(read_file(SMALL_TALK).conversations, 200)
     with out.open("x", encoding="utf-8", newline="") as file:
         rows = [(message, as_pirate(reply, dice)) for message, reply, *_ in talks]
         csv.writer(file).writerows([("message", "reply"), *rows])

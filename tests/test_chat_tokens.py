@@ -13,10 +13,9 @@ from server.token_tree import TokenTree, grow_trees, scoring_trees
 from server.tokens import is_blank
 from server.words import REPEAT_SHARE, Said
 from training.data.batches import Threads, cut_threads, make_pairs
-from training.data.chat_mix import has_stock_reply, is_tidy
+from training.data.chat_mix import SMALL_TALK, has_stock_reply, is_tidy
 from training.data.conversations import Conversation
-from training.data.corpora import SMALL_TALK, SMALL_TALK_NAME
-from training.data.reading.files import read_files
+from training.data.reading.files import read_file
 
 TEXT = st.text(st.characters(codec="utf-8"), max_size=200).filter(lambda t: not is_blank(t))
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1)
@@ -147,7 +146,5 @@ def test_stock_replies(reply, stock):
 
 
 def test_no_everyday_test_message_is_in_the_small_talk():
-    corpus = read_files([SMALL_TALK])
-    assert corpus.sources == [SMALL_TALK_NAME]
-    known = Said([turn for talk in corpus.conversations for turn in talk.turns])
+    known = Said([turn for turns in read_file(SMALL_TALK).conversations for turn in turns])
     assert max(map(known.overlap, everyday_messages("test"))) <= REPEAT_SHARE

@@ -1,7 +1,8 @@
 """A bundle's model card, written from its manifest."""
 
 from server.manifest import Adapter, Architecture, Family, Manifest, Method, NetworkKind
-from training.data.corpora import SMALL_TALK_NAME, SOURCES
+from training.data.chat_mix import SMALL_TALK_NAME
+from training.data.corpora import SOURCES
 
 CARD_FILE = "README.md"
 

@@ -7,13 +7,17 @@ import re
 import zlib
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 from training.data.conversations import Conversation, Corpus, Turns
-from training.data.corpora import SMALL_TALK, SMALL_TALK_NAME, SOURCES
+from training.data.corpora import SOURCES
 from training.data.download import public_corpus
-from training.data.reading.files import read_files
+from training.data.reading.files import read_file
 
-SMALL_TALK_REPEATS = 2
+# Model-written. The corpora have few greetings, short messages, questions or requests.
+SMALL_TALK = Path(__file__).with_name("small_talk.jsonl")
+SMALL_TALK_NAME = "Rejoinder small talk"
+SMALL_TALK_REPEATS = 6
 FINISHED_SHARE = 0.75
 STOCK_DIVISOR = 10
 
@@ -65,9 +69,7 @@ def chat_corpus() -> Corpus:
         return replace(c, repeats=int(drawn and is_tidy(c.turns, spread)))
 
     own = [
-        Conversation(
-            c.turns, 1 if has_stock_reply(c.turns) else SMALL_TALK_REPEATS, SMALL_TALK_NAME
-        )
-        for c in read_files([SMALL_TALK]).conversations
+        Conversation(t, 1 if has_stock_reply(t) else SMALL_TALK_REPEATS, SMALL_TALK_NAME)
+        for t in read_file(SMALL_TALK).conversations
     ]
     return Corpus([*public.sources, SMALL_TALK_NAME], [*map(weigh, public.conversations), *own])

@@ -14,10 +14,6 @@ from training.data.conversations import Turns
 
 Files = dict[str, str]  # text by path, in the pinned order
 
-# Ours, and model-written. People's replies in the corpora often miss the point of a message.
-SMALL_TALK = Path(__file__).resolve().with_name("small_talk")
-SMALL_TALK_NAME = "Rejoinder small talk"
-
 
 @dataclass(frozen=True)
 class Source:

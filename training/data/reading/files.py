@@ -9,7 +9,6 @@ from pathlib import Path
 from server.errors import RejoinderError
 from server.text_files import read_text
 from training.data.conversations import Conversation, Corpus
-from training.data.corpora import SMALL_TALK, SMALL_TALK_NAME
 from training.data.reading.columns import Columns, read_columns
 from training.data.reading.json_forms import read_json
 from training.data.reading.plain import read_plain
@@ -31,11 +30,7 @@ class Reading:
 
     def corpus(self) -> Corpus:
         conversations = [Conversation(turns) for file in self.files for turns in file.conversations]
-        names = (
-            SMALL_TALK_NAME if file.path.resolve().parent == SMALL_TALK else file.path.name
-            for file in self.files
-        )
-        return Corpus(list(dict.fromkeys(names)), conversations)
+        return Corpus([file.path.name for file in self.files], conversations)
 
     def notes(self) -> list[str]:
         return [f"Ignored {path}." for path in self.ignored] + [
