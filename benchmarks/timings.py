@@ -122,7 +122,7 @@ def stages(_: Path) -> Rows:
         Data(make_pairs(corpus.for_training()[0], weighted=True), [])
         for corpus in (public_corpus(), chat_corpus())
     )
-    for name in STAGES:
+    for name in [name for name in STAGES if name != "preference"]:
         start = "rl" if name in ("mi", "rl") else "seq2seq"
         figures = stage_rate(name, start, paper), stage_rate(name, "chat-sft", chat)
         yield f"The {name} stage: from `{start}`; from `chat-sft`", "; ".join(figures)

@@ -14,6 +14,7 @@ from server.errors import RejoinderError
 from server.manifest import Adapter, DataRecord, Manifest
 from server.tokens import PieceTokenizer
 from training.atomic import write_atomically
+from training.data.preferences import Preference
 from training.model import Model
 from training.settings import Settings
 
@@ -25,6 +26,7 @@ class Progress(BaseModel):
     command: str
     overwrite: bool = False
     data: DataRecord
+    preferences: list[Preference] = []
     stages: list[str]  # still to finish, the current one first
     steps_left: int | None  # for all of those, as of the current stage's start
     seconds_left: float | None

@@ -7,6 +7,7 @@ from training.stages.adversarial import Aim, Cgan, Daim
 from training.stages.likelihood import Likelihood
 from training.stages.matching import Matching
 from training.stages.mutual_information import MutualInformation
+from training.stages.preference import Preferences
 from training.stages.self_play import SelfPlay
 from training.stages.stage import Stage
 
@@ -18,6 +19,7 @@ STAGES: dict[str, type[Stage]] = {
     "daim": Daim,
     "mi": MutualInformation,
     "rl": SelfPlay,
+    "preference": Preferences,
 }
 
 RECIPES: dict[Method, tuple[str, ...]] = {
@@ -35,11 +37,13 @@ def default_network(method: Method) -> NetworkKind:
     return "attention" if "mi" in RECIPES[method] else "cnn-lstm"
 
 
-def plan_stages(method: Method, history: Sequence[StageRecord], data: DataRecord) -> list[str]:
+def plan_stages(
+    method: Method, history: Sequence[StageRecord], data: DataRecord, *, preferences: bool = False
+) -> list[str]:
     """The method's last stage, after whichever earlier ones the model has not had.
 
     Likelihood counts as had only on this data.
     """
     had = {r.stage for r in history if r.stage != "likelihood" or r.data.sha256 == data.sha256}
-    *earlier, last = RECIPES[method]
+    *earlier, last = RECIPES[method] + ("preference",) * preferences
     return [*(stage for stage in earlier if stage not in had), last]

@@ -29,6 +29,7 @@ class Settings(Columns):
     dull_list: Path | None = None
     reward_weights: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
     reward: str | None = None
+    preferences: Path | None = None
 
 
 class Options(Settings):
@@ -70,6 +71,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
     add("--resume", action="store_true", help="continue the unfinished run for --out")
     add("--overwrite", action="store_true", help="replace a bundle or unfinished run at --out")
     add("--check", action="store_true", help="only read the data and describe it as JSON")
+    add("--preferences", metavar="FILE", help="end by learning from these good and bad replies")
     own = parser.add_argument_group("your own rewards, for --method rl").add_argument
     own("--dull-list", metavar="FILE", help="a reply per line, in place of the usual list")
     own("--reward-weights", nargs=3, metavar=("EASE", "FLOW", "COHERENCE"))

@@ -23,6 +23,7 @@ from training.data.batches import make_pairs, sample_pairs
 from training.data.chat_mix import chat_corpus
 from training.data.conversations import Corpus
 from training.data.download import public_corpus
+from training.data.preferences import read_preferences
 from training.data.reading.files import read_files, read_paths
 from training.data.vocabulary import learn_vocabulary
 from training.export import check_destination, export
@@ -129,7 +130,9 @@ def split_data(run: Run, corpus: Corpus) -> Data:
         f"{len(corpus.conversations):,} conversations; {held_out}."
     )
     validation_pairs = sample_pairs(make_pairs(validation), run.model.sizes.validation_pairs)
-    return Data(make_pairs(training, weighted=True), validation_pairs, reward)
+    return Data(
+        make_pairs(training, weighted=True), validation_pairs, reward, run.progress.preferences
+    )
 
 
 def check_agreement(model: Model) -> None:
@@ -167,6 +170,7 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
     method = choose_method(options)
     if method != "rl" and (options.dull_list or options.reward_weights or options.reward):
         raise RejoinderError("--dull-list, --reward-weights and --reward need --method rl.")
+    preferences = read_preferences(options.preferences) if options.preferences else []
     torch.manual_seed(options.seed)
     if options.init:
         model = Model.from_bundle(find_bundle(options.init), device)
@@ -186,7 +190,7 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
     terms = choose_terms(model.manifest.rewards, options)
     model.manifest = model.manifest.model_copy(update={"rewards": terms})
     data = corpus.record()
-    stages = plan_stages(method, model.manifest.training, data)
+    stages = plan_stages(method, model.manifest.training, data, preferences=bool(preferences))
     if options.steps and options.steps < len(stages):
         raise RejoinderError(f"--steps must allow one for each stage: {', '.join(stages)}.")
     seconds = 60 * (options.minutes or DEFAULT_MINUTES) - (time.monotonic() - began)
@@ -197,6 +201,7 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
         command=command,
         overwrite=options.overwrite,
         data=data,
+        preferences=preferences,
         stages=stages,
         steps_left=options.steps,
         seconds_left=None if options.steps else seconds - CLOSING_SECONDS,

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from server.errors import RejoinderError
 from training import ranks
 from training.data.batches import Pair, sample_pairs
+from training.data.preferences import Preference
 from training.model import Model
 from training.own_rewards import Reward
 
@@ -27,6 +28,7 @@ class Data:
     train: list[Pair]
     validation: list[Pair]
     reward: Reward | None = None  # the user's own, which self-play adds
+    preferences: Sequence[Preference] = ()
 
 
 @dataclass(frozen=True)
