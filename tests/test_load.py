@@ -74,7 +74,9 @@ def test_a_full_chat_queue_refuses_chat_and_holds_up_nothing_else(served):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_work_stops_when_its_client_leaves(served, monkeypatch, stream):
-    (url, _), runs, stalled = served, [], threading.Event()
+    (url, engine), runs, stalled = served, [], threading.Event()
+    lane = engine._lanes["paper"]
+    idle = lane._free
 
     def stall_midway():
         runs.append(1)
@@ -89,7 +91,7 @@ def test_work_stops_when_its_client_leaves(served, monkeypatch, stream):
         head = "POST /simulate HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
         client.sendall(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
         assert stalled.wait(60)
-    eventually(lambda: not lanes._working)
+    eventually(lambda: lane._free == idle)
     assert len(runs) == 200
     assert httpx.post(f"{url}/respond", json={"message": "Hi"}).status_code == 200
 

@@ -38,6 +38,7 @@ def test_the_served_model_comes_to_prefer_the_good_reply(models, engine, tmp_pat
     assert run(models / name, file, tmp_path / "mine") == 0
     before, after = (read_manifest(path).training for path in (models / name, tmp_path / "mine"))
     assert [record.stage for record in after[len(before) :]] == ["preference"]
+    assert "to prefer good replies" in (tmp_path / "mine/README.md").read_text()
     assert lead(Engine(tmp_path), "mine") > lead(engine, name) + 0.05
 
 

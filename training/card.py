@@ -63,11 +63,14 @@ def model_card(manifest: Manifest) -> str:
         f"| {r.validation['backward_accuracy']:.0%} |"
         for r in manifest.training
     )
+    method = METHODS[manifest.method]
+    if any(record.stage == "preference" for record in manifest.training):
+        method = f"{method.removesuffix(' alone')}, and to prefer good replies to bad ones"
     commands = "\n".join(dict.fromkeys(record.command for record in manifest.training))
     return f"""\
 # Model card: {manifest.method}
 
-{_describe(manifest.architecture, METHODS[manifest.method])}
+{_describe(manifest.architecture, method)}
 
 ## Data and licences
 
