@@ -32,7 +32,7 @@ Weight = Callable[[str], NDArray[np.floating]]
 
 @cache
 def sums_overflow() -> bool:
-    """Whether this processor's fastest integer product saturates, as x86 does without VNNI."""
+    """Whether weights must be unsigned: on x86 without VNNI, sums with signed ones saturate."""
     n = Nodes(helper.make_graph([], "probe", [], []))
     n.graph.input.append(helper.make_tensor_value_info("x", TensorProto.UINT8, [8, 64]))
     y = n.op("MatMulInteger", "x", n.constant(np.full((64, 64), LARGEST, dtype=np.int8)))
@@ -83,7 +83,9 @@ def use_int8(model: onnx.ModelProto, weight: Weight, *, output_only: bool) -> Ar
             matrix = weight(name).astype(np.float32, copy=False)
             if node.output[0] in logits:
                 matrix = matrix - matrix.mean(0)  # the softmax can't tell, and the range shrinks
-            added[f"{name}.int8"], added[f"{name}.scales"] = quantize_weight(matrix)
+            integers, added[f"{name}.scales"] = quantize_weight(matrix)
+            # ONNX Runtime has an option for this, but it misses the products inside a Scan.
+            added[f"{name}.int8"] = integers.view(np.uint8) ^ ZERO if sums_overflow() else integers
             _product(n, node, name, matrix.shape[1])
         elif node.op_type == "Attention":
             _attention(n, node, [outputs[name] for name in node.output[1:]])
@@ -107,7 +109,9 @@ def _product(n: Nodes, gemm: NodeProto, weight: str, width: int) -> None:
     peak = n.op("ReduceMax", n.op("Abs", turned), n.constant([1]))
     unit, zero = n.constant(np.float32(1 / LARGEST)), n.constant(np.uint8(ZERO))
     integers = n.op("QuantizeLinear", n.op("Div", turned, peak), unit, zero)
-    operands = integers, f"{weight}.int8", unit, f"{weight}.scales", zero
+    operands = [integers, f"{weight}.int8", unit, f"{weight}.scales", zero]
+    if sums_overflow():
+        operands.append(zero)
     y = n.op("Mul", n.op("MatMulIntegerToFloat", *operands, domain=ORT_DOMAIN), peak)
     if bias:
         n.op("Add", y, *bias)

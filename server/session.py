@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from server.device import CPU, CUDA, Runtime
 from server.graph import NEXT, read_graph
-from server.int8 import Weight, sums_overflow, use_int8
+from server.int8 import Weight, use_int8
 from server.lanes import stop_if_abandoned
 from server.network import Arrays
 from server.scan import OUTER, scan_steps
@@ -53,8 +53,6 @@ def _open(graph: bytes, weights: Arrays, runtime: Runtime, threads: int) -> ort.
     options.intra_op_num_threads = threads
     # Every session has threads of its own, which spin when idle. That pays only between steps.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "200")
-    if runtime.precision == "int8" and sums_overflow():
-        options.add_session_config_entry("session.x64quantprecision", "1")
     options.enable_mem_pattern = False  # it plans for each shape, and ours seldom repeat
     options.log_severity_level = 4  # failures still raise
     values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from server import Engine, chat_network, session
+from server import Engine, chat_network, int8, session
 from server.bundle import load_speaker
 from server.device import EXACT
 from server.int8 import hadamard, quantize_weight
@@ -48,10 +48,11 @@ def test_a_chat_score_depends_on_the_text_alone():
         assert [alone.score, scores[alone.text]] == pytest.approx([candidate.score] * 2, abs=1e-3)
 
 
-def test_the_slower_products_for_older_processors_give_the_same_result(models, monkeypatch):
-    usual = Engine(models, "tiny-rl").respond("Hi", seed=0)
-    monkeypatch.setattr(session, "sums_overflow", lambda: True)
-    assert Engine(models, "tiny-rl").respond("Hi", seed=0) == usual
+@pytest.mark.parametrize("name", ["daim", "rl", "tiny-rl"])
+def test_the_slower_products_for_older_processors_give_the_same_result(models, monkeypatch, name):
+    usual = Engine(models, name).respond("Hi", seed=0)
+    monkeypatch.setattr(int8, "sums_overflow", lambda: True)
+    assert Engine(models, name).respond("Hi", seed=0) == usual
 
 
 def test_a_rare_name_in_the_message_can_be_in_the_reply():
