@@ -13,7 +13,7 @@ from statistics import fmean
 from pydantic import TypeAdapter
 
 from benchmarks.chat import best
-from benchmarks.everyday import everyday_messages, share_sensible
+from benchmarks.everyday import everyday_messages, share_sensible, validation_contexts
 from benchmarks.quality import describe, held_out_pairs, print_table
 from benchmarks.specificity import Specificity
 from server.bundle import load_speaker
@@ -55,20 +55,29 @@ def main() -> None:
     parser.add_argument("--contexts", type=int, default=60)
     options = parser.parse_args()
     pairs = held_out_pairs("validation", options.contexts)
-    firsts: list[Turns] = [(message,) for message in everyday_messages("validation")]
+    labelled: dict[str, list[Turns]] = {
+        "Sensible": [(message,) for message in everyday_messages("validation")],
+        "Fits the chat": list(validation_contexts()),
+    }
     specific = Specificity("validation", [pair.message for pair in pairs])
     rows = []
     for noise in options.noise:
         held_out = candidates(options.bundle, noise, [pair.context for pair in pairs])
-        everyday = candidates(options.bundle, noise, firsts)
+        everyday = {
+            column: list(zip(contexts, candidates(options.bundle, noise, contexts), strict=True))
+            for column, contexts in labelled.items()
+        }
         for weight, bonus, cost in product(options.weights, options.bonuses, options.costs):
             levels = Decoding(mmi_weight=weight, length_bonus=bonus, question_cost=cost)
             replies = [best(drawn, levels) for drawn in held_out]
-            answers = [(t, best(d, levels)) for t, d in zip(firsts, everyday, strict=True)]
+            sense = {
+                column: share_sensible([(turns, best(drawn, levels)) for turns, drawn in asked])
+                for column, asked in everyday.items()
+            }
             rows.append(
                 {
                     SETTINGS: f"{noise}, {weight}, {bonus}, {cost}",
-                    "Sensible": share_sensible(answers),
+                    **sense,
                     "Specific": f"{specific(replies):.1%}",
                     "Distinct of 8": f"{fmean(map(len, held_out)):.2f}",
                     **describe(replies, pairs),

@@ -26,6 +26,12 @@ def labelled_chats(model: str) -> list[list[str]]:
     return list(chats.get(model, []))
 
 
+def validation_contexts() -> list[tuple[str, ...]]:
+    """Each point in some recorded chats at which the bot is to speak."""
+    chats = map(json.loads, (FOLDER / "validation_chats.jsonl").read_text("utf-8").splitlines())
+    return [tuple(turns[: end + 1]) for turns in chats for end in range(0, len(turns), 2)]
+
+
 @cache
 def labels() -> dict[tuple[str, str], bool]:
     """By message and reply."""
