@@ -13,6 +13,7 @@ from server import Engine
 from server.bundle import load_speaker
 from server.device import CPU, usable_cpus
 from server.graph import Nodes, as_model, read_graph
+from server.int8 import sums_overflow
 from server.manifest import Adapter, read_manifest
 from server.schemas import RespondRequest
 from server.token_tree import TokenTree
@@ -23,8 +24,9 @@ SIDE, TRIES = 1024, 50
 
 def product_rate(kind: str) -> float:
     """Operations a second in ONNX Runtime, on square matrices that stay in the cache."""
+    exact = "u1" if sums_overflow() else "i1"
     operator, left, right = (
-        ("MatMul", "f4", "f4") if kind == "float" else ("MatMulInteger", "u1", "i1")
+        ("MatMul", "f4", "f4") if kind == "float" else ("MatMulInteger", "u1", exact)
     )
     x, n = np.ones((SIDE, SIDE), left), Nodes(helper.make_graph([], "rate", [], []))
     element = helper.np_dtype_to_tensor_dtype(x.dtype)
