@@ -1,7 +1,8 @@
 """Model-written everyday messages and chats, and model-made labels of the replies to them.
 
 A reply is sensible if an attentive person might say it there: it is grammatical, follows from
-what was said, gets the feeling and the speakers right, and contradicts nothing. A doubt is a no.
+what was said, answers a direct question, gets the feeling and the speakers right, and neither
+contradicts nor merely repeats an earlier turn. A doubt is a no.
 """
 
 import json
