@@ -35,10 +35,14 @@ def test_replicas_agree_with_one_process_and_outlive_a_kill(models, engine, monk
             pages = (httpx.get(f"{url}/metrics", auth=AUTH).text for _ in range(30))
             return {line for page in pages for line in page.splitlines() if line.startswith(TOKENS)}
 
+        def both_have_answered():
+            """One round may not show it: Ray routes at random, and the counts can be equal."""
+            assert answers() == expected
+            return len(counted()) == 2
+
         expected = [engine.respond("Hi", seed=seed).model_dump() for seed in range(40)]
         eventually(lambda: len(replicas()) == 2 and ask(0).status_code == 200)
-        assert answers() == expected
-        assert len(counted()) == 2
+        eventually(both_have_answered)
         assert httpx.get(f"{url}/models").status_code == 401
         ours = [family, *family.children(True)]
         assert not any("dashboard.py" in " ".join(process.cmdline()) for process in ours)
