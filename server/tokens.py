@@ -94,7 +94,7 @@ class PieceTokenizer:
         *earlier, message = (
             self._encode_tail(turn)[-self.TURN_TOKENS :] for turn in turns[-self.CONTEXT_TURNS :]
         )
-        return (*(token for turn in earlier for token in turn), BEGIN, *message, END)
+        return (*sum(earlier, ()), BEGIN, *message, END)
 
     def backward_prompt(self, reply: str) -> Ids:
         return self.prompt([reply])
@@ -111,10 +111,10 @@ class PieceTokenizer:
     def serialize(self) -> bytes:
         return bytes(self._pieces.serialized_model_proto())
 
-    def _encode_tail(self, turn: str) -> list[int]:
+    def _encode_tail(self, turn: str) -> Ids:
         # This many characters always hold more tokens than a turn keeps.
         tail = normalize(turn)[-(self.TURN_TOKENS + 1) * self.LONGEST_PIECE :]
-        return list(self._pieces.encode(tail))
+        return tuple(self._pieces.encode(tail))
 
 
 def read_tokenizer(bundle: Path) -> PieceTokenizer:

@@ -68,6 +68,7 @@ class Loop:
 
     def train(self) -> None:
         """Run the remaining stages. Raises KeyboardInterrupt once an interrupted run is saved."""
+        torch.backends.cuda.matmul.allow_tf32 = True
         with deferred_interrupts() as interrupted:
             self._save()
             if ranks.leads():

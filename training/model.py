@@ -14,8 +14,9 @@ from server.chat_tokens import ChatTokenizer
 from server.errors import BundleError
 from server.manifest import BUNDLED, WEIGHTS_FILE, Adapter, Architecture, Manifest, checked_manifest
 from server.network import Speaker
-from server.tokens import Tokenizer, read_tokenizer
+from server.tokens import PieceTokenizer, Tokenizer, read_tokenizer
 from training.data.batches import Direction
+from training.data.vocabulary import RememberingTokenizer
 from training.networks.attention import AttentionLstm
 from training.networks.baseline import Baseline
 from training.networks.cnn_lstm import CnnLstm
@@ -45,6 +46,8 @@ class Model:
         weights: dict[str, Tensor] | None = None,
         backbone: Path | None = None,
     ) -> None:
+        if device.type == "cuda" and isinstance(tokenizer, PieceTokenizer):
+            tokenizer = RememberingTokenizer(tokenizer.serialize())
         self.manifest, self.tokenizer, self.device = manifest, tokenizer, device
         self.backbone, self.sizes = backbone, SIZES[manifest.family]
         self.parts: dict[str, nn.Module] = {}

@@ -13,5 +13,6 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
-    half = fast_dtype(device) == torch.bfloat16
+    """Not on a GPU, where autocast runs LSTMs in float16. A backbone casts for itself."""
+    half = device.type == "cpu" and fast_dtype(device) == torch.bfloat16
     return torch.autocast(device.type, dtype=torch.bfloat16, enabled=half)

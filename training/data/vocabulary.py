@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import sentencepiece
 
@@ -13,6 +14,16 @@ SIZE = 4096
 # Without these, an apostrophe is always a token of its own.
 CLITICS = ["'s", "'t", "'m", "'d", "'re", "'ve", "'ll"]
 RESERVED = 256 + 3 + len(CLITICS)  # bytes and control symbols too
+REMEMBERED_TURNS = 2**20
+
+
+class RememberingTokenizer(PieceTokenizer):
+    """For a GPU, which would spend most of each step waiting for its batch's tokens."""
+
+    def __init__(self, model: bytes) -> None:
+        super().__init__(model)
+        for name in ("target", "_encode_tail"):
+            setattr(self, name, lru_cache(REMEMBERED_TURNS)(getattr(self, name)))
 
 
 def learn_vocabulary(conversations: Sequence[Conversation]) -> PieceTokenizer:

@@ -21,6 +21,15 @@ FILTER, STRIDE = 5, 2
 NOISE_STD = 0.4
 
 
+def convolve(layer: nn.Module, features: Tensor) -> Tensor:
+    """On a GPU, as a matrix product: cuDNN plans for each shape, and ours seldom repeat."""
+    weight, bias = layer.parameters()
+    if not features.is_cuda:
+        return F.conv1d(features, weight, bias, STRIDE)
+    windows = features.unfold(2, FILTER, STRIDE).transpose(1, 2).flatten(2)
+    return F.linear(windows, weight.flatten(1), bias).transpose(1, 2)
+
+
 class ConvEncoder(nn.Module):
     """Strided convolutions from word vectors to one vector of fixed length."""
 
@@ -40,7 +49,7 @@ class ConvEncoder(nn.Module):
         for layer in self.layers:
             mask = mask[:, :, ::STRIDE]
             # The layer's own padding gives wrong bfloat16 gradients when its input is one long.
-            features = layer(F.pad(features, (FILTER // 2, FILTER // 2))).relu() * mask
+            features = convolve(layer, F.pad(features, (FILTER // 2, FILTER // 2))).relu() * mask
             pooled.append(features.amax(2))
         summary: Tensor = self.norm(self.project(torch.cat(pooled, 1)))
         return summary
