@@ -18,7 +18,7 @@ from benchmarks.serving import server_process
 from benchmarks.specificity import Specificity
 from server.device import SERVED, Precision
 from server.manifest import SHIPPED, Decoding
-from server.rerank import mmi_score
+from server.rerank import reweigh
 from server.schemas import Candidate, Models, Response, Simulation
 from training.data.batches import Pair
 
@@ -35,10 +35,7 @@ def respond(client: httpx.Client, turns: Sequence[str], seed: int, **fields: obj
 
 def best(candidates: Sequence[Candidate], levels: Decoding) -> str:
     """The reply under other ranking settings. They reorder the candidates and change none."""
-    scores = {
-        c.text: mmi_score(c.text, c.forward_logprob, c.backward_logprob, levels) for c in candidates
-    }
-    return max(scores, key=scores.__getitem__)
+    return reweigh(candidates, levels, None)[0].text
 
 
 def contexts(client: httpx.Client, pairs: Sequence[Pair], specific: Specificity) -> Row:

@@ -17,7 +17,7 @@ from benchmarks.everyday import everyday_messages, share_sensible, validation_co
 from benchmarks.quality import describe, held_out_pairs, print_table
 from benchmarks.specificity import Specificity
 from server.bundle import load_speaker
-from server.manifest import WEIGHTS_FILE, Decoding
+from server.manifest import Decoding
 from server.reply import ranked_replies
 from server.schemas import Candidate, Sampling
 from training.arguments import find_bundle
@@ -31,7 +31,8 @@ ANSWERS = TypeAdapter(list[list[Candidate]])
 
 def candidates(bundle: Path, noise: float, contexts: list[Turns]) -> list[list[Candidate]]:
     """Drawing is the slow part, so it is kept: labelling takes more than one run."""
-    key = (bundle / WEIGHTS_FILE).read_bytes() + repr((noise, contexts)).encode()
+    weights = (path.read_bytes() for path in sorted(bundle.glob("*.safetensors")))
+    key = b"".join(weights) + repr((noise, contexts)).encode()
     path = DRAWN / f"{hashlib.sha256(key).hexdigest()[:16]}.json"
     if not path.exists():
         speaker = load_speaker(bundle)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
 from server.chat_tokens import ChatTokenizer
 from server.chat_weights import WORD_VECTORS, ChatWeights
+from server.critic import CRITIC_FILE, MIDDLE, Critic, Trace
 from server.device import Runtime, usable_cpus
 from server.manifest import Adapter, Manifest
 from server.network import Arrays, Floats, Ints, Speaker
@@ -35,10 +37,11 @@ class Branches(NamedTuple):
     cache: Arrays
     visible: NDArray[np.bool_]  # [rows, cached tokens]
     tips: Ints  # equal for rows that have read the same tokens
+    middle: Trace  # each row's newest
 
 
 class ChatNetwork:
-    """A `server.network.Network`, for both directions. Its session opens on first use."""
+    """A `Network` for both directions, and `Traced`. Its session opens on first use."""
 
     latent_size = 0
 
@@ -65,10 +68,10 @@ class ChatNetwork:
         visible = tree.visible()
         read, cache = self._earlier_prompt(prompts)
         outputs = self._run(tree.tokens[read:], visible[read:], nodes - read, cache)
-        logprobs = outputs.pop("logprobs")
+        logprobs, middle = outputs.pop("logprobs"), outputs.pop(MIDDLE)[ends - read]
         if len(nodes) == 1:
             self._prompts.put(prompts[0], outputs)
-        return logprobs[tips], Branches(outputs, visible[ends], tips)
+        return logprobs[tips], Branches(outputs, visible[ends], tips, middle)
 
     def _earlier_prompt(self, prompts: Sequence[Ids]) -> tuple[int, Arrays | None]:
         """The length and cache of the longest recent prompt that these all go on from.
@@ -85,20 +88,29 @@ class ChatNetwork:
         _, first, tips = np.unique(branches, return_index=True, return_inverse=True)
         visible = np.hstack([state.visible[first], np.eye(len(first), dtype=np.bool_)])
         outputs = self._run(tokens[first], visible, np.arange(len(first)), state.cache)
-        return outputs.pop("logprobs")[tips], Branches(outputs, visible[tips], tips)
+        logprobs, middle = outputs.pop("logprobs"), outputs.pop(MIDDLE)
+        return logprobs[tips], Branches(outputs, visible[tips], tips, middle[tips])
 
     def keep(self, state: Branches, rows: Ints) -> Branches:
-        return Branches(state.cache, state.visible[rows], state.tips[rows])
+        return Branches(state.cache, state.visible[rows], state.tips[rows], state.middle[rows])
+
+    def middle(self, state: Branches) -> Trace:
+        return state.middle
 
     def score(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> Floats:
-        totals = np.zeros(len(prompts), dtype=np.float32)
+        return self.trace(prompts, targets)[0]
+
+    def trace(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> tuple[Floats, list[Trace]]:
+        totals, traces = np.zeros(len(prompts), dtype=np.float32), {}
         for tree, wanted in scoring_trees(prompts, targets):
             outputs = self._run(tree.tokens, tree.visible(), wanted.nodes)
             np.add.at(totals, wanted.rows, outputs["logprobs"][wanted.sources, wanted.tokens])
+            for row, path in tree.paths.items():
+                traces[row] = outputs[MIDDLE][path[len(prompts[row]) - 1 :]]
             # Self-play scores what might follow a turn, and then asks for that turn's encoding.
             for prompt, path in {prompts[row]: path for row, path in tree.paths.items()}.items():
                 self._means.put(prompt, outputs["hidden"][path[: len(prompt)]].mean(0))
-        return totals
+        return totals, [traces[row] for row in range(len(prompts))]
 
     def embed(self, prompts: Sequence[Ids]) -> Floats:
         """The mean last hidden state."""
@@ -155,4 +167,9 @@ def chat_speaker(
     if any(name.startswith("scorer.") for name in adapters):
         scorer = network("scorer")
     tokenizer = ChatTokenizer(backbone, shape.vocabulary)
-    return Speaker(tokenizer, forward, forward, scorer, scorer, manifest.decoding, manifest.rewards)
+    critic = (
+        Critic(forward, load_file(folder / CRITIC_FILE)["weights"]) if manifest.critic else None
+    )
+    return Speaker(
+        tokenizer, forward, forward, scorer, scorer, manifest.decoding, manifest.rewards, critic
+    )

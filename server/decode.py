@@ -1,10 +1,12 @@
 """The decode loop. Serving, validation and training rollouts all go through it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from server.critic import Trace
 from server.network import Network
 from server.noise import Noise
 from server.tokens import Ids, Tokenizer
@@ -16,6 +18,7 @@ class Draft:
     ids: Ids  # with the end token, unless `max_tokens` came first
     logprob: float  # of `ids`
     finished: bool
+    trace: Trace | None = field(default=None, compare=False)
 
 
 def decode(
@@ -26,17 +29,19 @@ def decode(
     max_tokens: int,
     *,
     score_at_zero: bool = False,
+    watch: Callable[[Any], Trace] | None = None,
 ) -> list[Draft]:
     """One reply per prompt, all stepped as one batch that shrinks as they end.
 
     With `score_at_zero`, log-probabilities are those at Z = 0. They come from twin rows that are
-    fed the same tokens, which costs less than a second pass.
+    fed the same tokens, which costs less than a second pass. `watch` reads the traces.
     """
     twins = score_at_zero and noise.latent.any()
     count = len(prompts)
     tokens = np.zeros((count, max_tokens), dtype=np.int64)
     lengths = np.full(count, max_tokens)
     totals = np.zeros(count)
+    traces: list[list[Trace]] = [[] for _ in prompts]
     rows = silent = np.arange(count)
     latent = np.concatenate([noise.latent, 0 * noise.latent]) if twins else noise.latent
     both, state = network.start([*prompts, *prompts] if twins else prompts, latent)
@@ -53,6 +58,9 @@ def decode(
             silent = np.flatnonzero((chosen[:, None] == tokenizer.blank).any(1))
         tokens[rows, step] = chosen
         totals[rows] += scored[np.arange(len(rows)), chosen]
+        if watch:
+            for row, seen in zip(rows, watch(state), strict=True):
+                traces[row].append(seen)
 
         if tokenizer.end in chosen.tolist():
             going = np.flatnonzero(chosen != tokenizer.end)
@@ -65,6 +73,12 @@ def decode(
 
     replies = [tuple(row[:length].tolist()) for row, length in zip(tokens, lengths, strict=True)]
     return [
-        Draft(tokenizer.text(ids), ids, total, ids[-1] == tokenizer.end)
-        for ids, total in zip(replies, totals.tolist(), strict=True)
+        Draft(
+            tokenizer.text(ids),
+            ids,
+            total,
+            ids[-1] == tokenizer.end,
+            np.stack(trace) if trace else None,
+        )
+        for ids, total, trace in zip(replies, totals.tolist(), traces, strict=True)
     ]

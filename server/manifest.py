@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError,
 from server.errors import BundleError
 from server.words import DULL_REPLIES
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MAX_DULL_REPLIES = 64
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -104,6 +104,14 @@ class StageRecord(Record):
     validation: dict[str, float]
 
 
+class CriticRecord(Record):
+    command: str
+    contexts: int
+    replies: int
+    ranked_right: float  # the share of held-out pairs in which the good reply came first
+    ranked_right_without: float
+
+
 class Version(BaseModel):
     format_version: int
 
@@ -116,7 +124,8 @@ class Manifest(Record):
     decoding: Decoding = Decoding()
     rewards: RewardTerms = RewardTerms()
     training: list[StageRecord] = []
-    files: dict[FileName, Pin] = {}  # the graphs, the weights and the tokenizer
+    critic: CriticRecord | None = None
+    files: dict[FileName, Pin] = {}  # the graphs, the weights, the tokenizer and the critic
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from server.critic import Critic
 from server.manifest import Decoding, RewardTerms
 from server.tokens import Ids, Tokenizer
 
@@ -46,6 +47,7 @@ class Speaker:
     backward_scorer: Network  # and the frozen backward one
     decoding: Decoding
     rewards: RewardTerms
+    critic: Critic | None = None
 
     def without_logit_noise(self) -> Self:
         """With only the papers' own noise, which is how to see what training changed."""

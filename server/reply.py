@@ -41,7 +41,10 @@ def draw_drafts(
 ) -> list[Draft]:
     noise, prompts = candidate_noise(speaker, sampling, keys), [prompt] * len(keys)
     limit = sampling.max_tokens or speaker.decoding.max_tokens
-    return decode(speaker.forward, speaker.tokenizer, prompts, noise, limit, score_at_zero=True)
+    watch = speaker.critic.network.middle if speaker.critic else None
+    return decode(
+        speaker.forward, speaker.tokenizer, prompts, noise, limit, score_at_zero=True, watch=watch
+    )
 
 
 def ranked_replies(
@@ -78,9 +81,5 @@ def ranked_replies(
             drafts |= draw(count)
             texts = [t for t in drafts if repetition(t) <= 1] or [min(drafts, key=repetition)]
 
-    # A score must depend on the text alone. Decoding's does, unless it was cut or oddly spelled.
-    known = {
-        text: drafts[text].logprob for text in texts if drafts[text].ids == tokenizer.target(text)
-    }
-    candidates = rerank(speaker, context, texts, sampling.mmi_weight, known)
+    candidates = rerank(speaker, context, texts, sampling.mmi_weight, drafts)
     return Replies(candidates, truncated, prompt, drafts)

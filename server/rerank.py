@@ -2,19 +2,43 @@
 
 from collections.abc import Mapping, Sequence
 
+from server.decode import Draft
 from server.manifest import Decoding
 from server.network import Speaker
 from server.schemas import Candidate
 
 
-def mmi_score(reply: str, forward: float, backward: float, levels: Decoding) -> float:
-    """(1 - w) (log p(T | S) + bonus x words - cost if it asks) + w log q(S | T).
+def mmi_score(candidate: Candidate, levels: Decoding) -> float:
+    """(1 - w) (log p(T | S) + critic + bonus x words - cost if it asks) + w log q(S | T).
 
     The bonus offsets the forward term's taste for short replies, and the cost its taste for
-    questions that the message has answered. Both fade with that term.
+    questions that the message has answered. Like the critic, they fade with that term.
     """
-    extra = levels.length_bonus * len(reply.split()) - levels.question_cost * ("?" in reply)
-    return (1 - levels.mmi_weight) * (forward + extra) + levels.mmi_weight * backward
+    text, weight = candidate.text, levels.mmi_weight
+    extra = levels.length_bonus * len(text.split()) - levels.question_cost * ("?" in text)
+    forward = candidate.forward_logprob + candidate.critic + extra
+    return (1 - weight) * forward + weight * candidate.backward_logprob
+
+
+def _forward_terms(
+    speaker: Speaker, context: Sequence[str], replies: Sequence[str], drafts: Mapping[str, Draft]
+) -> list[tuple[float, float]]:
+    """Each reply's log-probability and critic's term."""
+    tokenizer, critic = speaker.tokenizer, speaker.critic
+    targets = {reply: tokenizer.target(reply) for reply in replies}
+    # A score must depend on the text alone. Decoding's does, unless it was cut or oddly spelled.
+    known = {text: draft for text, draft in drafts.items() if draft.ids == targets.get(text)}
+    logprobs = {text: draft.logprob for text, draft in known.items()}
+    traces = {text: draft.trace for text, draft in known.items() if draft.trace is not None}
+    if unscored := [reply for reply in replies if reply not in known]:
+        batch = [tokenizer.prompt(context)] * len(unscored), [targets[r] for r in unscored]
+        if critic:
+            scores, read = critic.network.trace(*batch)
+            traces.update(zip(unscored, read, strict=True))
+        else:
+            scores = speaker.forward.score(*batch)
+        logprobs.update(zip(unscored, scores.tolist(), strict=True))
+    return [(logprobs[r], critic.rate(traces[r]) if critic else 0.0) for r in replies]
 
 
 def rerank(
@@ -22,22 +46,18 @@ def rerank(
     context: Sequence[str],
     replies: Sequence[str],
     weight: float | None,
-    known_forward: Mapping[str, float],
+    drafts: Mapping[str, Draft],
 ) -> list[Candidate]:
-    """Best first. `known_forward` holds any forward log-probabilities that decoding found."""
+    """Best first. `drafts` holds any of the replies that were just decoded, by text."""
     tokenizer = speaker.tokenizer
-    forward = dict(known_forward)
-    if unscored := [reply for reply in replies if reply not in forward]:
-        prompts = [tokenizer.prompt(context)] * len(unscored)
-        scores = speaker.forward.score(prompts, [tokenizer.target(reply) for reply in unscored])
-        forward.update(zip(unscored, scores.tolist(), strict=True))
+    terms = _forward_terms(speaker, context, replies, drafts)
     backward = speaker.backward.score(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.backward_target(context[-1])] * len(replies),
     )
     candidates = [
-        Candidate(text=reply, score=0, forward_logprob=forward[reply], backward_logprob=logprob)
-        for reply, logprob in zip(replies, backward.tolist(), strict=True)
+        Candidate(text=text, score=0, forward_logprob=forward, backward_logprob=back, critic=critic)
+        for text, (forward, critic), back in zip(replies, terms, backward.tolist(), strict=True)
     ]
     return reweigh(candidates, speaker.decoding, weight)
 
@@ -48,6 +68,5 @@ def reweigh(
     """Best first at this MMI weight, or else at the tuned one. It needs no network."""
     if weight is not None:
         levels = levels.model_copy(update={"mmi_weight": weight})
-    scores = (mmi_score(c.text, c.forward_logprob, c.backward_logprob, levels) for c in candidates)
-    scored = [c.model_copy(update={"score": s}) for c, s in zip(candidates, scores, strict=True)]
+    scored = [c.model_copy(update={"score": mmi_score(c, levels)}) for c in candidates]
     return sorted(scored, key=lambda candidate: -candidate.score)

@@ -139,10 +139,11 @@ class SimulateBody(SimulateRequest):
 class Candidate(BaseModel):
     text: str
     score: float = Field(
-        description="(1 - w) (forward + length bonus x words - any question cost) + w backward"
+        description="(1 - w) (forward + critic + length bonus x words - question cost) + w backward"
     )
     forward_logprob: float = Field(description="log p(text | context), summed, with the end.")
     backward_logprob: float = Field(description="log q(message | text), summed, with the end.")
+    critic: float = Field(default=0.0, description="Higher for a sensible reply; 0 without one.")
 
 
 class Response(BaseModel):

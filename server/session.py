@@ -6,6 +6,7 @@ from typing import Any
 import onnxruntime as ort
 from numpy.typing import NDArray
 
+from server.critic import expose_middle
 from server.device import CPU, CUDA, Runtime
 from server.graph import NEXT, read_graph
 from server.int8 import Weight, use_int8
@@ -27,8 +28,10 @@ class Session:
         small: bool,
         scan: bool = False,
     ) -> None:
-        """A `small` network gains from int8 in its output layer alone."""
+        """A `small` network gains from int8 in its output layer alone, and has no critic."""
         model, weights = read_graph(path), {}
+        if not small:
+            expose_middle(model)
         if runtime.precision == "int8":
             weights = use_int8(model, weight, output_only=small)
         weights |= {

@@ -17,7 +17,7 @@ from training.model import Model
 from training.train import main
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_every_earlier_format_serves_as_it_did_and_trains_on(version, tmp_path):
     name = f"v{version}"
     assert read_manifest(FORMATS / name).format_version == version

@@ -10,6 +10,7 @@ from server import rewards
 from server.bundle import load_speaker
 from server.manifest import Decoding, RewardTerms
 from server.rerank import mmi_score
+from server.schemas import Candidate
 from server.selfplay import early_ending, self_play
 from server.words import DULL_REPLIES, Said
 
@@ -34,8 +35,10 @@ def test_coherence_and_total():
 
 def test_mmi_score():
     levels = Decoding(mmi_weight=0.25, length_bonus=0.5, question_cost=4)
-    assert mmi_score("It has four words.", forward=-10, backward=-20, levels=levels) == -11
-    assert mmi_score("Has it four words?", forward=-10, backward=-20, levels=levels) == -14
+    candidate = partial(Candidate, score=0, forward_logprob=-10, backward_logprob=-20)
+    assert mmi_score(candidate(text="It has four words."), levels) == -11
+    assert mmi_score(candidate(text="Has it four words?"), levels) == -14
+    assert mmi_score(candidate(text="It has four words.", critic=4), levels) == -8
 
 
 def test_rating_asks_the_frozen_models_the_right_questions(models):

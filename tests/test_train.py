@@ -16,6 +16,7 @@ from tests.toys import CPU, SAMPLE, tiny_chat_model, tiny_model
 from training import checkpoint, loop
 from training.data.reading.files import read_files
 from training.export import export
+from training.sizes import SIZES
 from training.stages import likelihood
 from training.train import main
 
@@ -99,6 +100,18 @@ def test_resume_is_exact(tiny, tmp_path, after_step, network, method, stop, stag
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole") != weights(tiny / network)
 
 
+def test_a_batch_factor_changes_training_and_lasts_through_a_resume(tiny, tmp_path, after_step):
+    arguments = ("--init", tiny / "cnn-lstm", "--steps", 6)
+    assert train(tmp_path / "usual", *arguments) == 0
+    assert train(tmp_path / "whole", *arguments, "--batch-factor", 2) == 0
+    after_step(3, ctrl_c)
+    assert train(tmp_path / "parts", *arguments, "--batch-factor", 2) == 130
+    saved = checkpoint.load(checkpoint.checkpoint_path(tmp_path / "parts"), CPU)
+    assert saved.model.sizes.forward_pairs == 2 * SIZES["paper"].forward_pairs
+    assert resume(tmp_path / "parts") == 0
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole") != weights(tmp_path / "usual")
+
+
 def test_a_checkpoint_of_format_1_resumes_exactly(tiny, tmp_path, after_step):
     arguments = ("--init", tiny / "cnn-lstm", "--steps", 6)
     assert train(tmp_path / "whole", *arguments) == 0
@@ -106,7 +119,7 @@ def test_a_checkpoint_of_format_1_resumes_exactly(tiny, tmp_path, after_step):
     assert train(tmp_path / "parts", *arguments) == 130
     state = torch.load(path := checkpoint.checkpoint_path(tmp_path / "parts"))
     progress, manifest = json.loads(state["progress"]), json.loads(state["manifest"])
-    del state["backbone"], manifest["rewards"]
+    del state["backbone"], manifest["rewards"], manifest["critic"]
     first = ("method", "data", "network", "init", "minutes", "steps", "seed")
     progress["settings"] = {name: progress["settings"][name] for name in first}
     state["format_version"] = manifest["format_version"] = 1

@@ -1,6 +1,14 @@
 """A bundle's model card, written from its manifest."""
 
-from server.manifest import Adapter, Architecture, Family, Manifest, Method, NetworkKind
+from server.manifest import (
+    Adapter,
+    Architecture,
+    CriticRecord,
+    Family,
+    Manifest,
+    Method,
+    NetworkKind,
+)
 from training.data.chat_mix import SMALL_TALK_NAME
 from training.data.corpora import SOURCES
 
@@ -52,6 +60,24 @@ def _describe(shape: Architecture | Adapter, method: str) -> str:
     )
 
 
+def _critic(record: CriticRecord | None) -> str:
+    if not record:
+        return ""
+    return f"""\
+## Critic
+
+```sh
+{record.command}
+```
+
+It learned from {record.replies:,} sorted replies to {record.contexts:,} contexts. In held-out \
+chats, a good reply outscores
+a bad one {record.ranked_right:.0%} of the time, against {record.ranked_right_without:.0%} by \
+likelihood alone.
+
+"""
+
+
 def model_card(manifest: Manifest) -> str:
     public = {s.name: f"{s.name} ({s.credit}). Licence: {s.licence}." for s in SOURCES}
     public[SMALL_TALK_NAME] = f"{SMALL_TALK_NAME}, model-written. Licence: Apache-2.0."
@@ -93,6 +119,6 @@ backward model prefers the true reply to four others.
 |---|---|---|---|---|---|---|
 {stages}
 
-## Limits
+{_critic(manifest.critic)}## Limits
 
 {FAMILY_LIMITS[manifest.family]}{LIMITS}"""

@@ -17,8 +17,9 @@ from training.atomic import write_atomically
 from training.data.preferences import Preference
 from training.model import Model
 from training.settings import Settings
+from training.sizes import SIZES
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Progress(BaseModel):
@@ -40,6 +41,10 @@ class Run:
     model: Model
     progress: Progress
     optimizers: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        usual = SIZES[self.model.manifest.family]
+        self.model.sizes = usual.times(self.progress.settings.batch_factor)
 
 
 def checkpoint_path(out: Path) -> Path:

@@ -16,6 +16,7 @@ from server.manifest import (
     WEIGHTS_FILE,
     Adapter,
     Graph,
+    Manifest,
     Pin,
 )
 from server.tokens import TOKENIZER_FILE, PieceTokenizer
@@ -51,20 +52,33 @@ def bundle_files(model: Model) -> dict[str, bytes]:
     files[WEIGHTS_FILE] = save(weights)
     if isinstance(model.tokenizer, PieceTokenizer):
         files[TOKENIZER_FILE] = model.tokenizer.serialize()
-    pins = {name: Pin(sha256=sha256(b).hexdigest(), bytes=len(b)) for name, b in files.items()}
-    manifest = model.manifest.model_copy(update={"format_version": FORMAT_VERSION, "files": pins})
-    files[MANIFEST_FILE] = f"{manifest.model_dump_json(indent=2)}\n".encode()
-    files[CARD_FILE] = model_card(manifest).encode()
-    shape = manifest.architecture
+    shape = model.manifest.architecture
     if model.backbone and isinstance(shape, Adapter) and not shape.backbone.repository:
         for name in shape.backbone.files:
             files[f"{BUNDLED}/{name}"] = (model.backbone / name).read_bytes()
-    return files
+    return described(model.manifest, files)
+
+
+def described(manifest: Manifest, files: dict[str, bytes]) -> dict[str, bytes]:
+    """The files, with the manifest that pins them and the model card."""
+    pins = {
+        name: Pin(sha256=sha256(content).hexdigest(), bytes=len(content))
+        for name, content in files.items()
+        if not name.startswith(f"{BUNDLED}/")  # the backbone has pins of its own
+    }
+    manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION, "files": pins})
+    return files | {
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        CARD_FILE: model_card(manifest).encode(),
+    }
 
 
 def export(model: Model, out: Path, workspace: Path) -> None:
+    place(bundle_files(model), out, workspace)
+
+
+def place(files: dict[str, bytes], out: Path, workspace: Path) -> None:
     """Build the bundle under `workspace`, on the same disk as `out`, and move it into place."""
-    files = bundle_files(model)
     out = out.resolve()
     draft, previous = workspace / "export" / "draft", workspace / "export" / "previous"
     if previous.exists() and not out.exists():  # an export was killed between its two renames

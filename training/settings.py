@@ -13,6 +13,7 @@ from training.data.reading.columns import Columns, add_column_options
 
 DEFAULT_METHOD: Method = "daim"
 DEFAULT_MINUTES = 30.0
+MAX_BATCH_FACTOR = 64
 
 
 class Settings(Columns):
@@ -25,6 +26,7 @@ class Settings(Columns):
     init: Path | None = None
     minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     steps: int | None = Field(default=None, gt=0)
+    batch_factor: int = Field(default=1, gt=0, le=MAX_BATCH_FACTOR)
     seed: int = Field(default=0, ge=0)
     dull_list: Path | None = None
     reward_weights: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
@@ -66,6 +68,7 @@ def parse_options(arguments: Sequence[str]) -> Options:
     budget = parser.add_mutually_exclusive_group().add_argument
     budget("--minutes", metavar="N", help=f"for all stages (default: {DEFAULT_MINUTES:.0f})")
     budget("--steps", metavar="N", help="for all stages; repeatable, and resumes exactly")
+    add("--batch-factor", metavar="N", help="take N times the usual batches, to fill a GPU")
     add("--seed", metavar="N", help="default: 0")
     add("--device", metavar="D", help="cpu (the default), cuda or cuda:N")
     add("--resume", action="store_true", help="continue the unfinished run for --out")

@@ -1,8 +1,22 @@
 """Batch sizes, learning rates and weights, by family. A chat token costs far more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from server.manifest import Family
+
+BATCHES = (
+    "forward_pairs",
+    "backward_pairs",
+    "discriminator_pairs",
+    "anchor_pairs",
+    "matching_pairs",
+    "argmax_contexts",
+    "information_contexts",
+    "coherence_contexts",
+    "dialogues",
+    "preference_contexts",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,9 +27,11 @@ class Sizes:
     backward_weight: float
     first_rate: float
     continued_rate: float
+    weight_decay: float = 0.05
     # Every later stage
     tuning_rate: float
     recent_turns: int  # of a context; a long one slows every step of a rollout
+    discriminator_pairs: int = 128  # in its own stage
     anchor_pairs: int  # for the likelihood term, and the pool that contexts are taken from
     matching_pairs: int  # for the discriminator; the anchor pairs are the first of them
     argmax_contexts: int  # searched for repeats
@@ -23,6 +39,7 @@ class Sizes:
     coherence_contexts: int
     dialogues: int
     dialogue_candidates: int
+    preference_contexts: int = 8
     # Loss weights in self-play. A small network says stock phrases; a backbone copies.
     anchor_weight: float
     copy_penalty: float
@@ -31,6 +48,11 @@ class Sizes:
     validation_pairs: int
     validation_replies: int
     validation_seconds: int
+
+    def times(self, factor: int) -> Self:
+        """Larger batches make fewer steps a pass, so each step must decay the weights more."""
+        batches = {name: factor * getattr(self, name) for name in BATCHES}
+        return replace(self, weight_decay=self.weight_decay * factor**0.5, **batches)
 
 
 SIZES: dict[Family, Sizes] = {

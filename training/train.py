@@ -174,7 +174,9 @@ def new_run(options: Options, corpus: Corpus, device: torch.device, command: str
     torch.manual_seed(options.seed)
     if options.init:
         model = Model.from_bundle(find_bundle(options.init), device)
-        model.manifest = model.manifest.model_copy(update={"method": method})
+        if model.manifest.critic:
+            say("The critic stays behind: it reads these weights. training.critic fits a new one.")
+        model.manifest = model.manifest.model_copy(update={"method": method, "critic": None})
     elif options.backbone:
         adapter, folder = describe_backbone(options.backbone)
         manifest = Manifest(

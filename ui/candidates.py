@@ -59,20 +59,22 @@ class CandidatePanel:
             }
         ranked = reweigh(response.candidates, self._levels[response.model], weight)
         choices = [(f"{c.text} ({c.score:.1f})", c.text) for c in ranked]
+        forward = [round(c.forward_logprob + c.critic, 2) for c in ranked]
         points = {
             "Text": [c.text for c in ranked],
-            FORWARD: [round(c.forward_logprob, 2) for c in ranked],
+            FORWARD: forward,
             BACKWARD: [round(c.backward_logprob, 2) for c in ranked],
             "Candidate": ["Chosen" if c.text == response.reply else "Others" for c in ranked],
         }
         plot = gr.update(
             value=pd.DataFrame(points),
-            x_lim=_limits([c.forward_logprob for c in ranked]),
+            x_lim=_limits(forward),
             y_lim=_limits([c.backward_logprob for c in ranked]),
             visible=True,
         )
+        merit = "likely and sensible" if any(c.critic for c in ranked) else "likely"
         note = (
-            f"Seed {response.seed}. The forward score is how likely the reply is after the chat. "
+            f"Seed {response.seed}. The forward score is how {merit} the reply is after the chat. "
             "The backward score is how well your message can be guessed from the reply."
         )
         chosen = gr.update(choices=choices, value=response.reply)

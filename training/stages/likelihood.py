@@ -10,7 +10,6 @@ from training.model import Model
 from training.networks.policy import Policy
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-WEIGHT_DECAY = 0.05
 # Batches are grouped by length, so dividing by a batch's own token count would favour short turns.
 TYPICAL_TOKENS = 16
 
@@ -52,7 +51,7 @@ class Likelihood(Stage):
         self._weights = {"forward": 1.0, "backward": sizes.backward_weight}
         rate = sizes.continued_rate if model.manifest.training else sizes.first_rate
         for part in filter(model.directions, model.parts):
-            self.learn(part, rate, WEIGHT_DECAY)
+            self.learn(part, rate, sizes.weight_decay)
 
     def step(self, clock: Clock) -> Metrics:
         metrics = {}

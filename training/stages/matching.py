@@ -10,7 +10,6 @@ from training.model import Model
 from training.stages.aim_losses import matching_loss
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-BATCH = 128
 RATE = 4e-3
 TEMPERATURE = 0.1
 # After this many passes it only memorises.
@@ -30,7 +29,7 @@ class Matching(Stage):
 
     def __init__(self, model: Model, data: Data, seed: int) -> None:
         super().__init__(model, data, seed)
-        self._passes = Passes(data.train, "backward", BATCH, seed)
+        self._passes = Passes(data.train, "backward", self.sizes.discriminator_pairs, seed)
         self.step_limit = max(FEWEST_STEPS, PASSES * self._passes.steps_per_pass // ranks.count())
         self.learn("discriminator", RATE)
 

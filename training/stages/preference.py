@@ -14,7 +14,7 @@ from training.model import Model
 from training.stages.likelihood import anchor_loss, likelihood_loss
 from training.stages.stage import Clock, Data, Metrics, Stage
 
-CONTEXTS, ANCHOR_PAIRS = 8, 3
+ANCHOR_PAIRS = 3
 SHARPNESS = 0.5  # per nat between two replies
 # Without this, good and bad replies would both sink, and unseen ones rise.
 GOOD_WEIGHT = 0.3
@@ -35,10 +35,10 @@ class Preferences(Stage):
 
     def batch(self, clock: Clock) -> list[Preference]:
         """Every context once per pass."""
-        given = self.data.preferences
-        number, offset = divmod(clock.batch, -(-len(given) // CONTEXTS))
+        given, size = self.data.preferences, self.sizes.preference_contexts
+        number, offset = divmod(clock.batch, -(-len(given) // size))
         order = np.random.default_rng([self.seed, number]).permutation(len(given))
-        return [given[i] for i in order[offset * CONTEXTS :][:CONTEXTS]]
+        return [given[i] for i in order[offset * size :][:size]]
 
     def step(self, clock: Clock) -> Metrics:
         batch, tokenizer = self.batch(clock), self.tokenizer
