@@ -51,6 +51,6 @@ def test_a_bad_line_is_named_before_any_training(models, tmp_path, capsys, fault
 
 
 def test_no_everyday_test_message_is_among_ours():
-    ours = read_preferences(SAMPLE.with_name("preferences.jsonl"))
+    ours = [p for path in SAMPLE.parent.glob("preferences*.jsonl") for p in read_preferences(path)]
     known = Said([turn for preference in ours for turn in preference.context])
     assert max(map(known.overlap, everyday_messages("test"))) <= REPEAT_SHARE
