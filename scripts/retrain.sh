@@ -31,9 +31,8 @@ train rl-mi --method mi --init runs/rl-base --steps 600 "$@"
 train rl --method rl --init runs/rl-mi --steps 750 "$@"
 train chat-sft --method seq2seq --backbone HuggingFaceTB/SmolLM2-135M-Instruct --minutes 113 "$@"
 train large-0 --method seq2seq --backbone HuggingFaceTB/SmolLM2-360M-Instruct --minutes 125 "$@"
-train large-1 --init runs/large-0 --preferences training/data/preferences.jsonl --steps 140 "$@"
-train chat-large --init runs/large-1 --preferences training/data/preferences_second.jsonl \
-    --steps 114 "$@"
+.venv/bin/python -m training.critic runs/large-0 training/data/preferences*.jsonl \
+    --out runs/chat-large --overwrite
 train chat-daim --init runs/chat-sft --method daim --minutes 46 "$@"
 train chat-rl --init runs/chat-sft --method rl --minutes 59 "$@"
 train chat-sft-long --init runs/chat-sft --method seq2seq --minutes 59 "$@"

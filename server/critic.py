@@ -20,6 +20,8 @@ CRITIC_FILE = "critic.safetensors"
 MIDDLE = "middle"
 # The layers whose input it reads, as shares of the backbone's. They are part of the bundle format.
 DEPTHS = (5 / 8, 6 / 8)
+# It learns from short replies. If every token counted, a long loop would outscore them all.
+COUNTED_TOKENS = 32
 
 # A row of middle states for each token of a reply, from where that token was predicted.
 Trace = NDArray[np.float32]
@@ -37,7 +39,8 @@ class Traced(Protocol):
 
 def features(trace: Trace) -> NDArray[np.float64]:
     """The mean state, the last state, the length, and a constant."""
-    return np.concatenate([trace.mean(0, dtype=np.float64), trace[-1], [len(trace), 1]])
+    length = min(len(trace), COUNTED_TOKENS)
+    return np.concatenate([trace.mean(0, dtype=np.float64), trace[-1], [length, 1]])
 
 
 @dataclass(frozen=True)

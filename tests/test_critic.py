@@ -18,7 +18,7 @@ from tests.toys import SAMPLE
 from training import critic, train
 from training.data.preferences import Preference
 from training.data.reading.files import read_file
-from training.probe import Group, fit, ranked_right
+from training.probe import Group, fit, ranked_right, stock_shares
 
 GOOD, BAD = "I am fine, and how was your day?", "Good."
 MESSAGES = sorted({turns[0] for turns in read_file(SAMPLE).conversations})
@@ -54,12 +54,17 @@ def test_the_probe_finds_the_telling_feature_despite_each_contexts_offset():
         features = random.normal(size=(8, 12)) + 50 * random.normal(size=12)
         features[:, 3] += 4 * good
         features[:, -1] = 1
-        return Group(features, random.normal(-20, 3, 8), good)
+        return Group(features, random.normal(-20, 3, 8), good, np.zeros(8))
 
     learned, held_out, unseen = ([group() for _ in range(200)] for _ in range(3))
     weights, share = fit(learned, held_out)
     assert min(share, ranked_right(unseen, weights)) > 0.95
     assert ranked_right(unseen, 0 * weights) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_phrase_is_stock_if_many_contexts_get_it_and_not_if_one_gets_it_often():
+    replies = [[f"I bet number{i}.", f"Only here{i}!", f"Only here{i}?", "Yes."] for i in range(50)]
+    assert stock_shares(replies)[0].tolist() == [0.5, 0, 0, 1]
 
 
 def test_a_chats_contexts_are_held_out_together():

@@ -33,6 +33,15 @@ def test_the_default_is_a_chat_model(shipped):
     assert (shipped.default, shipped.notice) == ("chat-large", None)
 
 
+def test_the_critic_favours_neither_the_wrong_feeling_nor_a_loop_nor_gibberish(shipped):
+    require_backbone(SHIPPED / "chat-large")
+    right = "Congratulations! When do you start?"
+    wrong = ["I'm so sorry. Are you okay?", "The sky is very blue today. " * 25, "asdf qwer zxcv"]
+    ranking = shipped.rerank("I finally got the job!", [*wrong, right], model="chat-large")
+    assert ranking.candidates[0].text == right
+    assert ranking.candidates[0].critic
+
+
 def test_exported_stays_within_its_size():
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 100e6
 

@@ -19,14 +19,14 @@ from server.chat_network import ChatNetwork
 from server.critic import CRITIC_FILE, features
 from server.errors import RejoinderError, exit_status
 from server.manifest import BUNDLED, WEIGHTS_FILE, CriticRecord, checked_manifest
-from server.network import Speaker
+from server.network import Floats, Speaker
 from training.arguments import find_bundle, parse_as
 from training.atomic import write_atomically
 from training.checkpoint import checkpoint_path
 from training.data.batches import encode_turns
 from training.data.preferences import Preference, read_preferences
 from training.export import check_destination, described, place
-from training.probe import Group, fit, ranked_right
+from training.probe import Group, fit, ranked_right, stock_shares
 
 # Every fifth chat is held out, and each share needs a few.
 FOLDS, FEWEST_CHATS = 5, 20
@@ -67,7 +67,7 @@ def split_by_chat(preferences: Sequence[Preference]) -> tuple[list[Preference], 
     )
 
 
-def read_group(speaker: Speaker, preference: Preference, kept: Path) -> Group:
+def read_group(speaker: Speaker, preference: Preference, stock: Floats, kept: Path) -> Group:
     """Reading is the slow part, so it is kept for the next try after an interruption."""
     replies = [*preference.good, *preference.bad]
     path = kept / f"{sha256(repr((preference.context, replies)).encode()).hexdigest()}.npy"
@@ -79,7 +79,7 @@ def read_group(speaker: Speaker, preference: Preference, kept: Path) -> Group:
         np.save(content := io.BytesIO(), table.astype(np.float32))
         write_atomically(path, content.getvalue())
     table = np.load(path)
-    return Group(table[:, 1:], table[:, 0], np.arange(len(replies)) < len(preference.good))
+    return Group(table[:, 1:], table[:, 0], np.arange(len(replies)) < len(preference.good), stock)
 
 
 def add_critic(options: Options, command: str) -> None:
@@ -96,8 +96,10 @@ def add_critic(options: Options, command: str) -> None:
     workspace = checkpoint_path(options.out).parent
     kept = workspace / "critic" / sha256(files[WEIGHTS_FILE]).hexdigest()[:16]
 
-    reading = tqdm([*learning, *holding], "Reading", mininterval=0.2 if sys.stderr.isatty() else 30)
-    groups = [read_group(speaker, preference, kept) for preference in reading]
+    ordered = [*learning, *holding]
+    stock = stock_shares([[*p.good, *p.bad] for p in ordered])
+    reading = tqdm(ordered, "Reading", mininterval=0.2 if sys.stderr.isatty() else 30)
+    groups = [read_group(speaker, p, own, kept) for p, own in zip(reading, stock, strict=True)]
     held_out = groups[len(learning) :]
     weights, share = fit(groups[: len(learning)], held_out)
     record = CriticRecord(
