@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 COPY . /src
 RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
     && useradd --create-home --uid 1000 rejoinder \

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -23,7 +23,7 @@ wheel-check:
 setup: .venv/all.stamp
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Rejoinder needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	@command -v $(PYTHON) >/dev/null || { echo "Rejoinder needs $(PYTHON). Install it, or name it: make PYTHON=PATH"; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/serve.stamp: pyproject.toml constraints.txt | $(BIN)/python

@@ -41,8 +41,8 @@ def contexts(split: str, count: int) -> dict[str, list[Context]]:
     from training.evaluation.cases import choose_openings
 
     talks = public_corpus().part("test" if split == "test" else "validation")
-    order = np.random.default_rng(0).permutation(len(talks))
-    long = [turns for index in order if len(turns := talks[index].turns) > HISTORY_TURNS]
+    order = np.random.default_rng(0).permutation(len(talks)).tolist()
+    long = [talks[index].turns for index in order if len(talks[index].turns) > HISTORY_TURNS]
     turns = [turn for talk in long for turn in talk]
 
     def overlong(index: int) -> Context:

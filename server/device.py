@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import sys
 from typing import Literal, NamedTuple, get_args
 
 import onnxruntime as ort
@@ -29,7 +28,7 @@ SERVED, EXACT = Runtime(), Runtime(precision="float32")
 
 def usable_cpus() -> int:
     """Those this process may run on. ONNX Runtime would count all of the machine's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def choose_runtime(device: Device, precision: Precision = SERVED.precision) -> Runtime:

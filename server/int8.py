@@ -48,7 +48,7 @@ def hadamard(width: int) -> Floats:
     signs: NDArray[np.floating] = np.ones((1, 1))
     while len(signs) < size:
         signs = np.kron([[1, 1], [1, -1]], signs)
-    return (signs / math.sqrt(size)).astype(np.float32)
+    return np.asarray(signs / math.sqrt(size), dtype=np.float32)
 
 
 def quantize_weight(weight: Floats) -> tuple[NDArray[np.int8], Floats]:

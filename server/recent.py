@@ -1,13 +1,9 @@
 """A bounded store that threads may share."""
 
 import threading
-from typing import Generic, TypeVar
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
+class Recent[K, V]:
     """Keeps what was put in last."""
 
     def __init__(self, size: int) -> None:

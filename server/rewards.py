@@ -41,8 +41,7 @@ def total_reward(ease: float, flow: float | None, coherence: float, weights: Rew
 
 
 def _per_token(logprobs: Values, targets: Sequence[Ids]) -> Values:
-    means: Values = logprobs / [len(target) for target in targets]
-    return means
+    return logprobs / np.array([len(target) for target in targets], dtype=np.float64)
 
 
 def rate_ease(judge: Speaker, turns: Sequence[str]) -> Values:

@@ -5,20 +5,17 @@ import contextvars
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from starlette.requests import Request
 
 from server.lanes import client_left
-
-T = TypeVar("T")
 
 # The engine's lanes bound the work. A smaller pool here would be one more queue, shared by both
 # families. Threads start only as they are needed.
 _threads = ThreadPoolExecutor(4096, "request")
 
 
-async def _run(work: Callable[[], T], left: threading.Event) -> T:
+async def _run[T](work: Callable[[], T], left: threading.Event) -> T:
     context = contextvars.copy_context()
     context.run(client_left.set, left)
     try:
@@ -27,7 +24,7 @@ async def _run(work: Callable[[], T], left: threading.Event) -> T:
         left.set()  # matters only if this task was cancelled
 
 
-async def while_connected(request: Request, work: Callable[[], T]) -> T:
+async def while_connected[T](request: Request, work: Callable[[], T]) -> T:
     left = threading.Event()
     # Once the body is read, the only message still to come is the disconnection.
     watch = asyncio.ensure_future(request.receive())
@@ -38,7 +35,7 @@ async def while_connected(request: Request, work: Callable[[], T]) -> T:
         watch.cancel()
 
 
-async def streamed(first: T, rest: Iterator[T]) -> AsyncIterator[T]:
+async def streamed[T](first: T, rest: Iterator[T]) -> AsyncIterator[T]:
     """The response cancels this when its client leaves."""
     item: T | None = first
     while item is not None:

@@ -52,7 +52,7 @@ def dull_share(model):
 
 
 def same_weights(first, second):
-    return all(map(torch.equal, first.parameters(), second.parameters()))
+    return all(map(torch.equal, first.parameters(), second.parameters(), strict=True))
 
 
 @pytest.fixture(scope="module")

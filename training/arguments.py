@@ -3,16 +3,13 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from server.manifest import SHIPPED
 
-Options = TypeVar("Options", bound=BaseModel)
 
-
-def parse_as(
+def parse_as[Options: BaseModel](
     kind: type[Options], parser: argparse.ArgumentParser, arguments: Sequence[str]
 ) -> Options:
     try:

@@ -141,7 +141,7 @@ def evaluate(options: Options, command: str) -> Report:
     for entrant in entrants:
         name = entrant.name
         replies[name], played = entrant.run(pairs, openings, options.max_turns, options.device)
-        write_lines(out / f"{name}.jsonl", map(reply_record, pairs, replies[name]))
+        write_lines(out / f"{name}.jsonl", map(reply_record, pairs, replies[name], strict=True))
         records = ({"opening": o, **d.model_dump()} for o, d in zip(openings, played, strict=True))
         write_lines(out / DIALOGUES / f"{name}.jsonl", records)
         measures[name] = dialogue_measures(played)

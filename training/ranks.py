@@ -7,12 +7,9 @@ a step has several forward passes, and one network feeds another.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
-
-T = TypeVar("T")
 
 
 def count() -> int:
@@ -44,7 +41,7 @@ def joined(device: torch.device) -> Iterator[torch.device]:
         distributed.destroy_process_group()
 
 
-def from_each(value: T) -> list[T]:
+def from_each[T](value: T) -> list[T]:
     """Every rank's value, the leader's first."""
     values = [value] * count()
     if count() > 1:

@@ -92,7 +92,7 @@ class Samples:
     ids: list[Ids]
     texts: list[str]
 
-    def take(self, rows: list[int]) -> "Samples":
+    def take(self, rows: list[int]) -> Samples:
         return Samples(
             self.policy,
             [self.prompts[row] for row in rows],

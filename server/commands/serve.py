@@ -55,7 +55,7 @@ def add_server_options(parser: ArgumentParser) -> None:
     )
 
 
-def open_app(options: Namespace) -> tuple["FastAPI", Engine]:
+def open_app(options: Namespace) -> tuple[FastAPI, Engine]:
     # The other commands need not wait for these imports.
     from server.api import create_app
     from server.guard import Access

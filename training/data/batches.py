@@ -39,7 +39,7 @@ class Pair(NamedTuple):
     def reply(self) -> str:
         return self.conversation[self.position]
 
-    def recent(self, turns: int) -> "Pair":
+    def recent(self, turns: int) -> Pair:
         """With this much context, or a turn more so that the same speaker begins."""
         start = max(0, self.position - turns) // 2 * 2
         return Pair(self.conversation[start : self.position + 1], self.position - start)
@@ -62,7 +62,7 @@ def make_pairs(conversations: Sequence[Conversation], *, weighted: bool = False)
 
 def sample_pairs(pairs: Sequence[Pair], count: int, seed: int | Sequence[int] = 0) -> list[Pair]:
     chosen = np.random.default_rng(seed).choice(len(pairs), min(count, len(pairs)), replace=False)
-    return [pairs[i] for i in chosen]
+    return [pairs[i] for i in chosen.tolist()]
 
 
 def encode_turns(tokenizer: Tokenizer, turns: Sequence[str]) -> list[Ids]:

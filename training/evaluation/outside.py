@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -112,8 +113,7 @@ class LanguageModel:
             by_length.setdefault(len(row), []).append(row)
         losses: dict[tuple[int, ...], float] = {}
         for length, equals in by_length.items():
-            for start in range(0, len(equals), size := BATCH_TOKENS // length):
-                batch = equals[start : start + size]
+            for batch in batched(equals, BATCH_TOKENS // length, strict=False):
                 losses.update(zip(batch, self._losses(batch), strict=True))
         loss = ratio([losses[row] for row in rows], [len(row) for row in rows])
         return Measure(loss.size, lambda chosen: math.exp(loss.on(chosen)))

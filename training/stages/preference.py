@@ -37,7 +37,7 @@ class Preferences(Stage):
         """Every context once per pass."""
         given, size = self.data.preferences, self.sizes.preference_contexts
         number, offset = divmod(clock.batch, -(-len(given) // size))
-        order = np.random.default_rng([self.seed, number]).permutation(len(given))
+        order = np.random.default_rng([self.seed, number]).permutation(len(given)).tolist()
         return [given[i] for i in order[offset * size :][:size]]
 
     def step(self, clock: Clock) -> Metrics:

@@ -6,6 +6,7 @@ count for less; an entropy bonus; penalties for repeats; and likelihood througho
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import batched
 from statistics import fmean
 
 import numpy as np
@@ -60,7 +61,7 @@ class SelfPlay(Stage):
             samples = draw_samples(policy, self.tokenizer, prompts, limit, argmax_every=width)
             drawn.append(samples)
             answered.extend(dialogues)
-            return [samples.texts[i : i + width] for i in range(0, len(prompts), width)]
+            return list(map(list, batched(samples.texts, width, strict=True)))
 
         # Rewards are mostly negative, so a dialogue that could end early would be paid to.
         turns = dialogue_turns(clock.progress)
