@@ -27,7 +27,7 @@ from server.tokens import Ids
 # A step waits on memory, which more threads only crowd.
 THREADS = min(usable_cpus(), 8)
 CACHE = "cache"  # begins the name of each input that holds keys or values
-# What a dialogue's next turn can use again. A full prompt of the 360M model takes 21 MB.
+# For scoring, retries and the next turn. A full prompt of the 360M model takes 21 MB.
 KEPT_PROMPTS, KEPT_MEANS = 4, 64
 
 
@@ -69,19 +69,22 @@ class ChatNetwork:
         read, cache = self._earlier_prompt(prompts)
         outputs = self._run(tree.tokens[read:], visible[read:], nodes - read, cache)
         logprobs, middle = outputs.pop("logprobs"), outputs.pop(MIDDLE)[ends - read]
+        del outputs["hidden"]
         if len(nodes) == 1:
             self._prompts.put(prompts[0], outputs)
         return logprobs[tips], Branches(outputs, visible[ends], tips, middle)
 
-    def _earlier_prompt(self, prompts: Sequence[Ids]) -> tuple[int, Arrays | None]:
-        """The length and cache of the longest recent prompt that these all go on from.
+    def _earlier_prompt(self, prompts: Sequence[Ids]) -> tuple[int, Arrays]:
+        """How many tokens of these prompts a recent one has read, and their cache.
 
         Only a whole prompt counts, so timing can't spell out someone else's a word at a time.
         """
         kept = self._prompts.items()
-        fitting = [old for old in kept if all(new[:-1][: len(old)] == old for new in prompts)]
+        fitting = [old for old in kept if all(new[: len(old)] == old for new in prompts)]
         longest = max(fitting, key=len, default=())
-        return len(longest), kept.get(longest)
+        # A prompt's last token is always read, for its log-probabilities.
+        read = min(len(longest), min(map(len, prompts)) - 1)
+        return read, {name: part[:, :, :read] for name, part in kept.get(longest, {}).items()}
 
     def step(self, state: Branches, tokens: Ints) -> tuple[Floats, Branches]:
         branches = state.tips * len(self._word_vectors) + tokens
@@ -102,13 +105,16 @@ class ChatNetwork:
 
     def trace(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> tuple[Floats, list[Trace]]:
         totals, traces = np.zeros(len(prompts), dtype=np.float32), {}
+        read, cache = self._earlier_prompt(prompts)
         for tree, wanted in scoring_trees(prompts, targets):
-            outputs = self._run(tree.tokens, tree.visible(), wanted.nodes)
+            unread = tree.tokens[read:], tree.visible()[read:]
+            outputs = self._run(*unread, wanted.nodes - read, cache)
             np.add.at(totals, wanted.rows, outputs["logprobs"][wanted.sources, wanted.tokens])
             for row, path in tree.paths.items():
-                traces[row] = outputs[MIDDLE][path[len(prompts[row]) - 1 :]]
+                traces[row] = outputs[MIDDLE][np.array(path[len(prompts[row]) - 1 :]) - read]
             # Self-play scores what might follow a turn, and then asks for that turn's encoding.
-            for prompt, path in {prompts[row]: path for row, path in tree.paths.items()}.items():
+            paths = {} if read else {prompts[row]: path for row, path in tree.paths.items()}
+            for prompt, path in paths.items():
                 self._means.put(prompt, outputs["hidden"][path[: len(prompt)]].mean(0))
         return totals, [traces[row] for row in range(len(prompts))]
 

@@ -15,6 +15,7 @@ from training.data.batches import encode, make_pairs
 from training.data.reading.files import read_files
 
 PAIRS = make_pairs(read_files([SAMPLE]).conversations)[:24]
+OPENING = ["Hi!", "Hello. How are you?", "My cousin is visiting."]
 
 
 @given(st.integers(1, 200), st.integers(0, 100))
@@ -62,7 +63,21 @@ def test_a_rare_name_in_the_message_can_be_in_the_reply():
         assert any(name in c.text for response in responses for c in response.candidates)
 
 
-def test_a_warm_chat_model_gives_the_same_bits_as_a_cold_one(monkeypatch):
+def talk(engine):
+    return engine.simulate(OPENING, seed=0, max_turns=4, candidates=3)
+
+
+def retry(engine):
+    return [engine.respond("Hi", OPENING * 7, seed=seed, candidates=1) for seed in range(2)]
+
+
+def cut_short(engine):
+    """Replies that were cut are scored again, with an end token."""
+    return engine.respond("Hi", OPENING * 7, seed=0, max_tokens=3)
+
+
+@pytest.mark.parametrize("work", [talk, retry, cut_short])
+def test_a_warm_chat_model_gives_the_same_bits_as_a_cold_one(monkeypatch, work):
     name, read = require_backbone(SHIPPED / "chat-sft").name, []
     run = session.Session.__call__
 
@@ -70,16 +85,15 @@ def test_a_warm_chat_model_gives_the_same_bits_as_a_cold_one(monkeypatch):
         read.append(len(inputs["words"]))
         return run(self, **inputs)
 
-    def talk():
+    def result_and_tokens():
         read.clear()
-        opening = ["Hi!", "Hello. How are you?", "My cousin is visiting."]
-        return Engine(model=name).simulate(opening, seed=0, max_turns=4, candidates=3), sum(read)
+        return work(Engine(model=name)), sum(read)
 
     monkeypatch.setattr(session.Session, "__call__", counted)
-    warm, fewer = talk()
+    warm, fewer = result_and_tokens()
     monkeypatch.setattr(chat_network, "KEPT_PROMPTS", 0)
     monkeypatch.setattr(chat_network, "KEPT_MEANS", 0)
-    cold, more = talk()
+    cold, more = result_and_tokens()
     assert warm == cold
     assert fewer < more - 100
 
