@@ -92,7 +92,7 @@ def floor(bundle: Path, contexts: Sequence[Sequence[str]], candidates: int) -> d
         "Candidates": str(candidates),
         "Operations": f"{2 * (read * body + predicted * head) / len(contexts) / 1e9:.3g} G",
         "Rate, int8 / float": " / ".join(f"{rate / 1e9:.0f}" for rate in rates.values()) + " G/s",
-        "Floor ms": f"{1000 * least / len(contexts):.3g}",
-        "Ours ms, in Python": f"{1000 * seconds / len(contexts):.3g}",
+        "Floor ms": f"{1000 * least / len(contexts):,.1f}",
+        "Ours ms, in Python": f"{1000 * seconds / len(contexts):,.1f}",
         "Distance": f"{seconds / least:.1f}x",
     }

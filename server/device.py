@@ -1,6 +1,7 @@
 """Choose where, and in what precision, the networks run."""
 
 import contextlib
+import ctypes
 import io
 import os
 from typing import Literal, NamedTuple, get_args
@@ -16,6 +17,7 @@ Precision = Literal["int8", "float32"]
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 WARNING, FATAL = 2, 4  # ONNX Runtime's log levels
+DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 
 class Runtime(NamedTuple):
@@ -47,6 +49,10 @@ def choose_runtime(device: Device, precision: Precision = SERVED.precision) -> R
 def _cuda_loads() -> bool:
     """CUDA is listed as available even without a GPU, so only a real session can tell."""
     if CUDA not in ort.get_available_providers():
+        return False
+    try:
+        ctypes.CDLL(DRIVER)
+    except OSError:  # the other libraries would take 0.2 GB, for nothing
         return False
     ort.set_default_logger_severity(FATAL)
     try:

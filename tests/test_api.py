@@ -1,7 +1,9 @@
 """A real server process, over HTTP."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 
 import httpx
 import pytest
@@ -127,3 +129,13 @@ def test_cuda_fails_clearly_without_a_gpu(python, models):
     result = python("-m", "server", "--models", str(models), "--device", "cuda")
     assert result.returncode == 1
     assert result.stderr.startswith("error: CUDA could not be loaded")
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or bool(find_library("cuda")), reason="needs no GPU driver"
+)
+def test_without_a_driver_no_cuda_library_is_loaded(python):
+    code = "import server; server.Engine(model='daim'); print(open('/proc/self/maps').read())"
+    loaded = python("-c", code).stdout
+    assert "onnxruntime" in loaded
+    assert "libcublas" not in loaded
