@@ -34,7 +34,7 @@ def respond(client: httpx.Client, turns: Sequence[str], seed: int, **fields: obj
 
 
 def best(candidates: Sequence[Candidate], levels: Decoding) -> str:
-    """The reply under other ranking settings. They reorder the candidates and change none."""
+    """The best of the same candidates under other ranking settings."""
     return reweigh(candidates, levels, None)[0].text
 
 

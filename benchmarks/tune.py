@@ -17,7 +17,7 @@ from benchmarks.everyday import everyday_messages, share_sensible, validation_co
 from benchmarks.quality import describe, held_out_pairs, print_table
 from benchmarks.specificity import Specificity
 from server.bundle import load_speaker
-from server.manifest import Decoding
+from server.manifest import Decoding, read_manifest
 from server.reply import ranked_replies
 from server.schemas import Candidate, Sampling
 from training.arguments import find_bundle
@@ -32,12 +32,11 @@ ANSWERS = TypeAdapter(list[list[Candidate]])
 def candidates(bundle: Path, noise: float, contexts: list[Turns]) -> list[list[Candidate]]:
     """Drawing is the slow part, so it is kept: labelling takes more than one run."""
     weights = (path.read_bytes() for path in sorted(bundle.glob("*.safetensors")))
-    key = b"".join(weights) + repr((noise, contexts)).encode()
+    decoding = read_manifest(bundle).decoding.model_copy(update={"logit_noise": noise})
+    key = b"".join(weights) + repr((decoding, contexts)).encode()
     path = DRAWN / f"{hashlib.sha256(key).hexdigest()[:16]}.json"
     if not path.exists():
-        speaker = load_speaker(bundle)
-        decoding = speaker.decoding.model_copy(update={"logit_noise": noise})
-        speaker = replace(speaker, decoding=decoding)
+        speaker = replace(load_speaker(bundle), decoding=decoding)
         drawn = [
             ranked_replies(speaker, c, Sampling(), (i, 0)).candidates
             for i, c in enumerate(contexts)

@@ -66,24 +66,24 @@ class ChatNetwork:
         ends = np.array([path[-1] for path in tree.paths.values()])
         nodes, tips = np.unique(ends, return_inverse=True)
         visible = tree.visible()
-        read, cache = self._earlier_prompt(prompts)
+        # The first prompt's tokens are the first nodes, so the others can share its cache.
+        read, cache = self._earlier_prompt(prompts[:1], int(nodes[0]))
         outputs = self._run(tree.tokens[read:], visible[read:], nodes - read, cache)
         logprobs, middle = outputs.pop("logprobs"), outputs.pop(MIDDLE)[ends - read]
         del outputs["hidden"]
-        if len(nodes) == 1:
-            self._prompts.put(prompts[0], outputs)
+        self._prompts.put(prompts[0], outputs)
         return logprobs[tips], Branches(outputs, visible[ends], tips, middle)
 
-    def _earlier_prompt(self, prompts: Sequence[Ids]) -> tuple[int, Arrays]:
+    def _earlier_prompt(self, prompts: Sequence[Ids], most: int) -> tuple[int, Arrays]:
         """How many tokens of these prompts a recent one has read, and their cache.
 
+        `most` is where the first of them ends: that token is read, for its log-probabilities.
         Only a whole prompt counts, so timing can't spell out someone else's a word at a time.
         """
         kept = self._prompts.items()
         fitting = [old for old in kept if all(new[: len(old)] == old for new in prompts)]
         longest = max(fitting, key=len, default=())
-        # A prompt's last token is always read, for its log-probabilities.
-        read = min(len(longest), min(map(len, prompts)) - 1)
+        read = min(len(longest), most)
         return read, {name: part[:, :, :read] for name, part in kept.get(longest, {}).items()}
 
     def step(self, state: Branches, tokens: Ints) -> tuple[Floats, Branches]:
@@ -105,7 +105,7 @@ class ChatNetwork:
 
     def trace(self, prompts: Sequence[Ids], targets: Sequence[Ids]) -> tuple[Floats, list[Trace]]:
         totals, traces = np.zeros(len(prompts), dtype=np.float32), {}
-        read, cache = self._earlier_prompt(prompts)
+        read, cache = self._earlier_prompt(prompts, min(map(len, prompts)) - 1)
         for tree, wanted in scoring_trees(prompts, targets):
             unread = tree.tokens[read:], tree.visible()[read:]
             outputs = self._run(*unread, wanted.nodes - read, cache)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError,
 from server.errors import BundleError
 from server.words import DULL_REPLIES
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MAX_DULL_REPLIES = 64
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -72,6 +72,7 @@ class Decoding(Record):
     latent_noise: float = Field(default=1.0, ge=0)
     logit_noise: float = Field(default=0.6, ge=0)
     later_noise: float = Field(default=1.0, ge=0)  # a factor, for candidates after the first few
+    anti_lm: FiniteFloat = Field(default=0.0, ge=0)  # above 0, how hard extra drafts are steered
     mmi_weight: float = Field(default=0.5, ge=0, le=1)
     length_bonus: float = 1.0
     question_cost: float = 0.0

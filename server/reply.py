@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from server.anti_lm import EMPTY_MESSAGE, AntiLM
 from server.decode import Draft, decode
 from server.manifest import Decoding
 from server.network import Speaker
@@ -15,7 +16,7 @@ from server.words import PARROT_SHARE, REPEAT_SHARE, Said, words
 # These take the likely replies. At the same noise, later draws would mostly repeat them.
 FIRST_FEW = 8
 
-Key = tuple[int, int, int]  # the seed, the turn's number and a candidate's index decide its noise
+Key = tuple[int, ...]  # the seed, the turn's number and a candidate's index decide its noise
 Draw = Callable[[Speaker, Ids, Sampling, Sequence[Key]], list[Draft]]
 
 
@@ -32,18 +33,30 @@ def noise_factor(levels: Decoding, index: int) -> float:
 
 
 def candidate_noise(speaker: Speaker, sampling: Sampling, keys: Sequence[Key]) -> NoiseVectors:
-    scales = [sampling.noise_scale * noise_factor(speaker.decoding, index) for *_, index in keys]
+    scales = [sampling.noise_scale * noise_factor(speaker.decoding, key[2]) for key in keys]
     return NoiseVectors(speaker, keys, scales)
 
 
 def draw_drafts(
     speaker: Speaker, prompt: Ids, sampling: Sampling, keys: Sequence[Key]
 ) -> list[Draft]:
-    noise, prompts = candidate_noise(speaker, sampling, keys), [prompt] * len(keys)
-    limit = sampling.max_tokens or speaker.decoding.max_tokens
-    watch = speaker.critic.network.middle if speaker.critic else None
+    """A draft for each key, and with `anti_lm` a steered one too for each of the first few."""
+    levels, anti_lm = speaker.decoding, None
+    # A single candidate stays the plain one that the papers' decoding and baselines need.
+    if levels.anti_lm and len(keys) > 1:
+        steered = [(*key, 1) for key in keys[:FIRST_FEW]]
+        foil = speaker.tokenizer.prompt([EMPTY_MESSAGE])
+        anti_lm = AntiLM([prompt] * len(keys) + [foil] * len(steered), levels.anti_lm)
+        keys = [*keys, *steered]
     return decode(
-        speaker.forward, speaker.tokenizer, prompts, noise, limit, score_at_zero=True, watch=watch
+        speaker.forward,
+        speaker.tokenizer,
+        [prompt] * len(keys),
+        candidate_noise(speaker, sampling, keys),
+        sampling.max_tokens or levels.max_tokens,
+        score_at_zero=True,
+        watch=speaker.critic.network.middle if speaker.critic else None,
+        anti_lm=anti_lm,
     )
 
 
@@ -81,5 +94,5 @@ def ranked_replies(
             drafts |= draw(count)
             texts = [t for t in drafts if repetition(t) <= 1] or [min(drafts, key=repetition)]
 
-    candidates = rerank(speaker, context, texts, sampling.mmi_weight, drafts)
+    candidates = rerank(speaker, context, texts, sampling.mmi_weight, drafts, count)
     return Replies(candidates, truncated, prompt, drafts)

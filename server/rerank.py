@@ -1,11 +1,17 @@
 """Maximum mutual information reranking (Li et al., NAACL 2016)."""
 
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 
 from server.decode import Draft
 from server.manifest import Decoding
 from server.network import Speaker
 from server.schemas import Candidate
+
+
+def _forward_score(text: str, logprob: float, critic: float, levels: Decoding) -> float:
+    extra = levels.length_bonus * len(text.split()) - levels.question_cost * ("?" in text)
+    return logprob + critic + extra
 
 
 def mmi_score(candidate: Candidate, levels: Decoding) -> float:
@@ -14,10 +20,8 @@ def mmi_score(candidate: Candidate, levels: Decoding) -> float:
     The bonus offsets the forward term's taste for short replies, and the cost its taste for
     questions that the message has answered. Like the critic, they fade with that term.
     """
-    text, weight = candidate.text, levels.mmi_weight
-    extra = levels.length_bonus * len(text.split()) - levels.question_cost * ("?" in text)
-    forward = candidate.forward_logprob + candidate.critic + extra
-    return (1 - weight) * forward + weight * candidate.backward_logprob
+    forward = _forward_score(candidate.text, candidate.forward_logprob, candidate.critic, levels)
+    return (1 - levels.mmi_weight) * forward + levels.mmi_weight * candidate.backward_logprob
 
 
 def _forward_terms(
@@ -47,19 +51,26 @@ def rerank(
     replies: Sequence[str],
     weight: float | None,
     drafts: Mapping[str, Draft],
+    most: int | None = None,
 ) -> list[Candidate]:
-    """Best first. `drafts` holds any of the replies that were just decoded, by text."""
-    tokenizer = speaker.tokenizer
-    terms = _forward_terms(speaker, context, replies, drafts)
+    """Best first. `drafts` holds any of the replies that were just decoded, by text.
+
+    The backward pass is costly, so beyond `most` replies the forward terms alone choose.
+    """
+    tokenizer, levels = speaker.tokenizer, speaker.decoding
+    terms = dict(zip(replies, _forward_terms(speaker, context, replies, drafts), strict=True))
+    if most and len(replies) > most:
+        replies = nlargest(most, terms, key=lambda text: _forward_score(text, *terms[text], levels))
     backward = speaker.backward.score(
         [tokenizer.backward_prompt(reply) for reply in replies],
         [tokenizer.backward_target(context[-1])] * len(replies),
     )
     candidates = [
         Candidate(text=text, score=0, forward_logprob=forward, backward_logprob=back, critic=critic)
-        for text, (forward, critic), back in zip(replies, terms, backward.tolist(), strict=True)
+        for text, back in zip(replies, backward.tolist(), strict=True)
+        for forward, critic in [terms[text]]
     ]
-    return reweigh(candidates, speaker.decoding, weight)
+    return reweigh(candidates, levels, weight)
 
 
 def reweigh(

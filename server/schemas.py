@@ -54,7 +54,7 @@ class Scoring(BaseModel):
 
 class Sampling(Scoring):
     seed: int | None = Field(None, ge=0, lt=2**64, description="Drawn and returned if absent.")
-    candidates: int = Field(8, ge=1, le=MAX_CANDIDATES, description="Noise vectors to draw.")
+    candidates: int = Field(8, ge=1, le=MAX_CANDIDATES, description="The most replies to return.")
     noise_scale: float = Field(
         1.0, ge=0, le=MAX_NOISE, description="1 is the model's tuned level; 0 is greedy."
     )

@@ -17,13 +17,13 @@ from training.model import Model
 from training.train import main
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_every_earlier_format_serves_as_it_did_and_trains_on(version, tmp_path):
     name = f"v{version}"
     assert read_manifest(FORMATS / name).format_version == version
     then = json.loads((FORMATS / f"{name}.json").read_text())
     ranking = Engine(FORMATS, name, precision="float32").rerank("cats", list(then))
-    now = {c.text: c.forward_logprob + c.backward_logprob for c in ranking.candidates}
+    now = {c.text: c.forward_logprob + c.critic + c.backward_logprob for c in ranking.candidates}
     assert now == pytest.approx(then, abs=1e-2)
     assert Engine(FORMATS, name).simulate("cats", max_turns=2).turns
     arguments = [
